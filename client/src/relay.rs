@@ -1,0 +1,153 @@
+//! The relay: takes a command's identity from the kernel, and passes its request to the leader over a
+//! connection that is already authenticated.
+
+mod accounts;
+
+use std::{
+    convert::Infallible,
+    error::Error,
+    fs,
+    io::{self, ErrorKind},
+    os::unix::fs::PermissionsExt,
+    path::Path,
+    sync::Arc,
+    time::Duration,
+};
+
+use anyhow::{Context, Result};
+use bytes::Buf;
+use qorum_common::{config::Config, error, frame, heads::Heads, identity::Credentials, limits};
+use qorum_proto::{Forwarded, Refusal, Reply};
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt, BufReader},
+    net::{
+        UnixListener, UnixSocket, UnixStream,
+        unix::{ReadHalf, WriteHalf},
+    },
+    time,
+};
+use tonic::{Code, Status};
+
+use accounts::Accounts;
+
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(20);
+const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
+const BACKLOG: u32 = 4096;
+
+struct Relay {
+    heads: Heads,
+    accounts: Accounts,
+    server: String,
+}
+
+/// Serves commands until the process ends.
+pub async fn serve(config: &Config, credentials: &Credentials) -> Result<Infallible> {
+    let socket = config.socket();
+    let listener = listen(&socket).with_context(|| format!("cannot listen on {}", socket.display()))?;
+    let heads = Heads::new(&config.heads, credentials)?;
+    let relay =
+        Arc::new(Relay { heads, accounts: Accounts::new()?, server: config.server_name().to_owned() });
+    loop {
+        match listener.accept().await {
+            Ok((stream, _)) => drop(tokio::spawn(Arc::clone(&relay).serve_command(stream))),
+            Err(error) => {
+                tracing::warn!(%error, "cannot accept a command");
+                time::sleep(ACCEPT_PAUSE).await;
+            }
+        }
+    }
+}
+
+/// Replaces a dead relay's socket in one step, so that a waiting command never finds none.
+fn listen(socket: &Path) -> io::Result<UnixListener> {
+    if std::os::unix::net::UnixStream::connect(socket).is_ok() {
+        return Err(io::Error::new(ErrorKind::AddrInUse, "another daemon is serving it"));
+    }
+    socket.parent().map(fs::create_dir_all).transpose()?;
+    let fresh = socket.with_extension("new");
+    let _ = fs::remove_file(&fresh);
+    let listener = UnixSocket::new_stream()?;
+    listener.bind(&fresh)?;
+    let listener = listener.listen(BACKLOG)?;
+    fs::set_permissions(&fresh, fs::Permissions::from_mode(0o666))?;
+    fs::rename(&fresh, socket)?;
+    Ok(listener)
+}
+
+impl Relay {
+    async fn serve_command(self: Arc<Self>, mut stream: UnixStream) -> io::Result<()> {
+        let uid = stream.peer_cred()?.uid();
+        let (reader, mut writer) = stream.split();
+        let mut reader = BufReader::new(reader);
+        let Some(mut share) = self.accounts.admit(uid) else {
+            let unavailable = "this user has too many commands in progress on this host".into();
+            return self.reply(&mut writer, Reply { unavailable, ..Reply::default() }).await;
+        };
+        let read = async {
+            let length = frame::read_length(&mut reader, limits::REQUEST_BYTES).await?;
+            share.reserve(length).await;
+            frame::read_exactly(&mut reader, length).await
+        };
+        let request = match time::timeout(REQUEST_TIMEOUT, read).await? {
+            Ok(request) => request,
+            Err(cause) if cause.kind() == ErrorKind::InvalidData => {
+                return self.refuse(&mut writer, error::INVALID_REQUEST.because(cause)).await;
+            }
+            Err(cause) => return Err(cause),
+        };
+        let account = match self.accounts.find(uid).await {
+            Ok(account) => account,
+            Err(refusal) => return self.refuse(&mut writer, refusal).await,
+        };
+        let forwarded = Forwarded { uid, user: account.user, group: account.group, request };
+        tokio::select! {
+            biased;
+            result = self.forward(forwarded, &mut writer) => result,
+            () = hung_up(&mut reader) => Ok(()),
+        }
+    }
+
+    async fn forward(&self, forwarded: Forwarded, command: &mut WriteHalf<'_>) -> io::Result<()> {
+        let (mut head, attempt) = self.heads.leader();
+        let status = match head.call(forwarded).await {
+            Ok(replies) => {
+                let mut replies = replies.into_inner();
+                loop {
+                    match replies.message().await {
+                        Ok(Some(encoded)) => {
+                            let header = frame::header(encoded.reply.len());
+                            command.write_all_buf(&mut Buf::chain(&header[..], encoded.reply)).await?;
+                        }
+                        Ok(None) => return Ok(()),
+                        Err(status) => break status,
+                    }
+                }
+            }
+            Err(status) => status,
+        };
+        if matches!(status.code(), Code::InvalidArgument | Code::PermissionDenied) {
+            return self.refuse(command, error::INVALID_REQUEST.because(status.message())).await;
+        }
+        self.heads.failed(attempt, &status);
+        let cause = std::iter::successors(status.source(), |cause| (*cause).source()).last();
+        let unavailable =
+            format!("no head answers: {}", cause.map_or(status.message().into(), ToString::to_string));
+        let never_connected = cause.and_then(|cause| cause.downcast_ref::<io::Error>()).map(io::Error::kind)
+            == Some(ErrorKind::ConnectionRefused);
+        self.reply(command, Reply { unavailable, may_take_effect: !never_connected, ..Reply::default() })
+            .await
+    }
+
+    async fn refuse(&self, command: &mut WriteHalf<'_>, refusal: Refusal) -> io::Result<()> {
+        self.reply(command, Reply { refusals: vec![refusal], ..Reply::default() }).await
+    }
+
+    async fn reply(&self, command: &mut WriteHalf<'_>, reply: Reply) -> io::Result<()> {
+        command.write_all(&frame::encode(&Reply { server: self.server.clone(), last: true, ..reply })).await
+    }
+}
+
+/// A command sends nothing after its request, so anything more means that it has gone.
+async fn hung_up(command: &mut BufReader<ReadHalf<'_>>) {
+    let _ = command.read_u8().await;
+}

@@ -1,0 +1,53 @@
+//! The attributes of a job.
+
+attributes! {
+    10 NAME "Job_Name" JobName, Owner default "STDIN", "`-N`. By default the script's file name.";
+    20 OWNER "Job_Owner" Text, System, "`user@host` of the submission.";
+    30 RESOURCES_USED "resources_used" Resources, System, "What the job has used so far.";
+    40 STATE "job_state" Text, System, "Q queued, H held, R running, E exiting, F finished; B for an array that has begun, X for its finished subjob.";
+    50 QUEUE "queue" Text, System, "`-q`.";
+    60 SERVER "server" Text, System, "The server's name.";
+    70 ACCOUNT "Account_Name" Text, Owner until Started, "`-A`. A label.";
+    80 CHECKPOINT "Checkpoint" Text, System default "u", "Always `u`: jobs are not checkpointed.";
+    90 CTIME "ctime" Time, System, "When it was submitted.";
+    110 ERROR_PATH "Error_Path" Path, Owner until Started, "`-e`. Where standard error goes.";
+    120 EXEC_HOST "exec_host" Text, System, "Each chunk's `host/slot*ncpus`.";
+    130 EXEC_VNODE "exec_vnode" Text, System, "Each chunk's node and what it was given.";
+    160 HOLDS "Hold_Types" Letters("uos"), Owner default "n", "Holds: `u` by the owner, `o` by an operator, `s` by a manager or the server, or `n`.";
+    180 JOIN "Join_Path" Choice(&["oe", "eo", "n"]), Owner until Started default "n", "`-j`. `oe` sends both streams to the output file, `eo` to the error file.";
+    190 KEEP_FILES "Keep_Files" Text, System default "n", "Always `n`: output is delivered when the job ends.";
+    200 MAIL_POINTS "Mail_Points" Letters("abej"), Owner default "a", "`-m`. No effect: Qorum sends no mail.";
+    210 MAIL_USERS "Mail_Users" Addresses, Owner, "`-M`. No effect: Qorum sends no mail.";
+    220 MTIME "mtime" Time, System, "When it last changed.";
+    230 OUTPUT_PATH "Output_Path" Path, Owner until Started, "`-o`. Where standard output goes.";
+    240 PRIORITY "Priority" Between(-1024, 1023), Owner default "0", "`-p`. No effect: jobs start in order of submission.";
+    250 QTIME "qtime" Time, System, "When it entered its queue.";
+    260 RERUNNABLE "Rerunable" Boolean, Owner default "True", "`-r`. Whether it is queued again when its node loses it.";
+    270 RESOURCES "Resource_List" Resources, Owner, "`-l`, with defaults and totals. Once it runs only `walltime` may change, and only an operator may raise it.";
+    280 SCHEDSELECT "schedselect" Text, System, "Its `select`, with the defaults filled in.";
+    290 STIME "stime" Time, System, "When it started.";
+    300 OBITTIME "obittime" Time, System, "When it ended.";
+    310 SESSION_ID "session_id" Count, System, "The session of its first process.";
+    320 SHELLS "Shell_Path_List" Shells, Owner until Started, "`-S`. `path[@host],...` of the shell that runs it.";
+    330 JOBDIR "jobdir" Text, System, "The folder that it started in.";
+    380 SUBSTATE "substate" Count, System, "PBS's detail of the state: 91 deleted, 92 finished, 93 failed.";
+    400 VARIABLES "Variable_List" Environment, System read_by Owner, "`-v`, `-V` and the `PBS_O_` variables.";
+    410 USER "euser" Text, System, "The user that it runs as.";
+    420 GROUP "egroup" Text, System, "That user's group.";
+    450 COMMENT "comment" Text, Operator, "Why it waits, where it ran or how it ended.";
+    460 ETIME "etime" Time, System, "When it last became free to run.";
+    480 RUN_COUNT "run_count" Count, System, "How many times it was started.";
+    490 BLOCK "block" Boolean, Owner until Submitted, "`-W block=true`. `qsub` waits for the job.";
+    510 EXIT_STATUS "Exit_status" Between(i64::MIN, i64::MAX), System, "The exit code, 256 plus a signal, -29 if its walltime ran out, or -4 if its node lost it. For an array: 1 if a subjob failed, 2 if one was deleted.";
+    520 SUBMIT_ARGUMENTS "Submit_arguments" Text, Owner until Submitted read_by Owner, "What `qsub` was given, which may include values of variables.";
+    530 ARRAY "array" Boolean, System, "True for an array.";
+    540 ARRAY_ID "array_id" Text, System, "A subjob's array.";
+    550 ARRAY_INDEX "array_index" Count, System, "A subjob's index.";
+    560 ARRAY_STATE_COUNT "array_state_count" Text, System, "An array's subjobs, by state.";
+    570 INDICES "array_indices_submitted" Indices, Owner until Submitted, "`-J`.";
+    580 INDICES_REMAINING "array_indices_remaining" Text, System, "The subjobs that have not started, or `-`.";
+    590 MAX_RUN_SUBJOBS "max_run_subjobs" Count, Owner, "`-J ...%N`. How many subjobs may run at once.";
+    600 HISTORY_TIMESTAMP "history_timestamp" Count, System, "When it entered history, in seconds since 1970.";
+    610 PROJECT "project" Text, Owner until Started default "_pbs_project_default", "`-P`. A label.";
+    630 SUBMIT_HOST "Submit_Host" Text, System, "The host that it was submitted from.";
+}

@@ -1,0 +1,196 @@
+//! The types of attribute and resource values.
+
+use std::cmp::Ordering;
+
+use bstr::ByteSlice;
+
+use crate::{BadValue, duration::Seconds, indices::Indices, place::Place, select::Select, size::Size};
+
+const JOB_NAME_BYTES: usize = 236;
+const PATH_BYTES: usize = 4096;
+const TEXT_BYTES: usize = 256 << 10;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    /// `True` or `False`.
+    Boolean,
+    /// A whole number that is not negative.
+    Count,
+    Between(i64, i64),
+    Size,
+    /// `HH:MM:SS`.
+    Duration,
+    /// Seconds since 1970. Commands show it in the local time zone.
+    Time,
+    /// Any bytes but zero.
+    Text,
+    /// Letters, digits and `-_.`.
+    Word,
+    JobName,
+    /// `[host:]/absolute/path`. The server fills in the host.
+    Path,
+    /// One of these words, or the start of just one.
+    Choice(&'static [&'static str]),
+    /// Any of these letters, or `n` for none.
+    Letters(&'static str),
+    /// `user@host` items joined by commas; the host may be `*` or `*.domain`.
+    Users,
+    /// Mail addresses joined by commas.
+    Addresses,
+    /// `/path[@host]` items joined by commas.
+    Shells,
+    /// As in [`crate::environment`].
+    Environment,
+    Indices,
+    Select,
+    Place,
+    /// A value for each of several resources.
+    Resources,
+}
+
+impl Kind {
+    /// Whether JSON shows it as a number.
+    pub fn is_integer(self) -> bool {
+        matches!(self, Self::Count | Self::Between(..))
+    }
+
+    /// Whether it is items joined by commas, which `+=` and `-=` add and remove.
+    pub fn is_list(self) -> bool {
+        matches!(self, Self::Users | Self::Addresses | Self::Shells)
+    }
+
+    /// Checks a value, and gives the form in which it is stored and shown.
+    pub fn canonical(self, value: &[u8]) -> Result<Vec<u8>, BadValue> {
+        let bad = |what, advice| Err(BadValue::new(value, what, advice));
+        match self {
+            Self::Text if value.len() > TEXT_BYTES || value.contains(&0) => {
+                bad("usable text", "give at most 256 KiB, with no zero byte")
+            }
+            Self::Path if !is_path(value) => bad("a path", "give [host:]/path, of at most 4096 bytes"),
+            Self::Text | Self::Path | Self::Environment => Ok(value.to_vec()),
+            _ => self.canonical_text(&value.to_str_lossy()).map(String::into_bytes),
+        }
+    }
+
+    pub(crate) fn canonical_text(self, text: &str) -> Result<String, BadValue> {
+        let check = |holds: bool, what: &str, advice: &str| match holds {
+            true => Ok(text.to_owned()),
+            false => Err(BadValue::new(text, what, advice)),
+        };
+        match self {
+            Self::Boolean => match text.to_ascii_lowercase().as_str() {
+                "true" | "t" | "yes" | "y" | "1" => Ok("True".into()),
+                "false" | "f" | "no" | "n" | "0" => Ok("False".into()),
+                _ => Err(BadValue::new(text, "a boolean", "give True or False")),
+            },
+            Self::Count => integer(text, 0, i32::MAX.into()),
+            Self::Between(least, most) => integer(text, least, most),
+            Self::Time => integer(text, 0, i64::MAX),
+            Self::Size => Ok(text.parse::<Size>()?.to_string()),
+            Self::Duration => Ok(text.parse::<Seconds>()?.to_string()),
+            Self::Word => check(is_made_of(text, "-_.", 255), "a name", "use letters, digits and -_."),
+            Self::JobName => check(
+                is_made_of(text, "-_+.", JOB_NAME_BYTES),
+                "a job name",
+                "use at most 236 letters, digits and -_+.",
+            ),
+            Self::Choice(words) => choice(text, words),
+            Self::Letters(allowed) => {
+                let holds =
+                    text == "n" || (!text.is_empty() && text.chars().all(|letter| allowed.contains(letter)));
+                check(holds, "a set of letters", &format!("give any of {allowed}, or n for none"))?;
+                Ok(text
+                    .char_indices()
+                    .filter(|(at, letter)| !text[..*at].contains(*letter))
+                    .map(|(_, c)| c)
+                    .collect())
+            }
+            Self::Users => items(text, "a user", "give user@host, user@*.domain or user@*", |item| {
+                let (user, host) = item.split_once('@').unwrap_or((item, "*"));
+                is_made_of(user, "-_.$", 255) && is_made_of(host, "-_.*", 255)
+            }),
+            Self::Addresses => items(text, "a mail address", "give user or user@host", |item| {
+                is_made_of(item, "-_.+@%=", 320) && !item.starts_with(['-', '@'])
+            }),
+            Self::Shells => items(text, "a shell", "give an absolute path, such as /bin/bash", |item| {
+                item.starts_with('/') && item.len() <= PATH_BYTES && !item.contains(char::is_control)
+            }),
+            Self::Indices => text.parse::<Indices>().map(|_| text.to_owned()),
+            Self::Select => {
+                text.parse::<Select>().map(|_| text.to_owned()).map_err(|bad| BadValue(bad.advice))
+            }
+            Self::Place => text.parse::<Place>().map(|_| text.to_ascii_lowercase()),
+            Self::Resources => check(false, "a value for a resource", "name the resource after a dot"),
+            Self::Text | Self::Path | Self::Environment => Ok(text.to_owned()),
+        }
+    }
+
+    /// The value of an integer or a time, a size in bytes, or a duration in seconds.
+    pub fn number(self, value: &[u8]) -> Option<i64> {
+        let text = str::from_utf8(value).ok()?;
+        match self {
+            Self::Count | Self::Between(..) | Self::Time => text.parse().ok(),
+            Self::Size => text.parse::<Size>().ok().map(|size| size.bytes() as i64),
+            Self::Duration => text.parse::<Seconds>().ok().map(|seconds| seconds.0 as i64),
+            _ => None,
+        }
+    }
+
+    /// The reverse of [`Self::number`].
+    pub fn show_number(self, number: i64) -> String {
+        match (self, u64::try_from(number)) {
+            (Self::Size, Ok(bytes)) => Size::from_bytes(bytes).to_string(),
+            (Self::Duration, Ok(seconds)) => Seconds(seconds).to_string(),
+            _ => number.to_string(),
+        }
+    }
+
+    pub fn compare(self, left: &[u8], right: &[u8]) -> Ordering {
+        match self {
+            Self::Count | Self::Between(..) | Self::Time | Self::Size | Self::Duration => {
+                self.number(left).cmp(&self.number(right))
+            }
+            _ => left.cmp(right),
+        }
+    }
+}
+
+fn integer(text: &str, least: i64, most: i64) -> Result<String, BadValue> {
+    match text.parse::<i64>() {
+        Ok(number) if (least..=most).contains(&number) => Ok(number.to_string()),
+        _ => Err(BadValue::new(text, "allowed here", &format!("give a whole number from {least} to {most}"))),
+    }
+}
+
+fn choice(text: &str, words: &[&str]) -> Result<String, BadValue> {
+    let lower = text.to_ascii_lowercase();
+    let mut matching =
+        words.iter().filter(|word| !text.is_empty() && word.to_ascii_lowercase().starts_with(&lower));
+    match (matching.next(), matching.next()) {
+        (Some(word), None) => Ok((*word).to_owned()),
+        _ => Err(BadValue::new(text, "allowed here", &format!("give {}", words.join(" or ")))),
+    }
+}
+
+fn items(text: &str, what: &str, advice: &str, is_good: impl Fn(&str) -> bool) -> Result<String, BadValue> {
+    let items: Vec<&str> = text.split(',').map(str::trim).collect();
+    match items.iter().find(|item| !is_good(item)) {
+        Some(item) => Err(BadValue::new(item, what, advice)),
+        None => Ok(items.join(",")),
+    }
+}
+
+fn is_made_of(text: &str, punctuation: &str, longest: usize) -> bool {
+    (1..=longest).contains(&text.len())
+        && text.chars().all(|c| c.is_ascii_alphanumeric() || punctuation.contains(c))
+}
+
+fn is_path(value: &[u8]) -> bool {
+    let path = match value.split_once_str(":") {
+        Some((host, path)) if !value.starts_with(b"/") && is_made_of(&host.to_str_lossy(), "-_.", 255) => {
+            path
+        }
+        _ => value,
+    };
+    path.starts_with(b"/") && path.len() <= PATH_BYTES && !path.contains(&0)
+}

@@ -1,0 +1,15 @@
+//! The attributes of a node.
+
+attributes! {
+    10 MOM "Mom" Text, System, "The host that its MOM runs on.";
+    30 PBS_VERSION "pbs_version" Text, System, "The PBS release that it is compatible with.";
+    40 TYPE "ntype" Text, System default "PBS", "Always `PBS`.";
+    50 STATE "state" Choice(&["free", "offline"]), Operator, "Set `offline` to keep new jobs off it. It also reads `down`, `state-unknown`, `job-busy` or `job-exclusive`.";
+    60 PCPUS "pcpus" Count, System, "The CPUs that its host has.";
+    80 JOBS "jobs" Text, System, "`job/slot` for each CPU in use, joined by `, `.";
+    120 RESOURCES_AVAILABLE "resources_available" Resources, Operator, "What it offers. A value set here replaces the one that its MOM reports.";
+    130 RESOURCES_ASSIGNED "resources_assigned" Resources, System, "What running jobs hold of it.";
+    150 COMMENT "comment" Text, Operator, "A note for users.";
+    170 SHARING "sharing" Text, System default "default_shared", "Always `default_shared`: jobs share it unless one asks for `excl`.";
+    230 LAST_USED "last_used_time" Time, System, "When a job last ended on it.";
+}

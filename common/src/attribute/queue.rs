@@ -1,0 +1,16 @@
+//! The attributes of a queue.
+
+attributes! {
+    10 TYPE "queue_type" Choice(&["Execution"]), Manager, "`Execution`. A queue needs it before it is enabled.";
+    20 PRIORITY "Priority" Between(i32::MIN as i64, i32::MAX as i64), Operator, "Jobs of a queue with a higher one start first.";
+    30 TOTAL_JOBS "total_jobs" Count, System, "Its unfinished jobs.";
+    40 STATE_COUNT "state_count" Text, System, "Those jobs, by state.";
+    110 RESOURCES_MAX "resources_max" Resources, Manager, "The most that a job may ask for, in place of the server's.";
+    120 RESOURCES_MIN "resources_min" Resources, Manager, "The least that a job may ask for.";
+    130 RESOURCES_DEFAULT "resources_default" Resources, Manager, "What a job gets if it does not say, in place of the server's.";
+    200 DEFAULT_CHUNK "default_chunk" Resources, Manager, "What a chunk gets if it does not say, in place of the server's.";
+    220 RESOURCES_ASSIGNED "resources_assigned" Resources, System, "What its running jobs hold.";
+    230 KILL_DELAY "kill_delay" Between(0, 86_400), Operator, "Seconds from SIGTERM to SIGKILL when a job is deleted or out of time; 10 if unset.";
+    400 ENABLED "enabled" Boolean, Operator, "Whether it takes new jobs.";
+    410 STARTED "started" Boolean, Operator, "Whether its jobs may start.";
+}

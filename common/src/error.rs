@@ -1,0 +1,68 @@
+//! PBS's error numbers and texts, which scripts and tools depend on.
+
+use qorum_proto::Refusal;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct PbsError {
+    pub code: u32,
+    pub text: &'static str,
+}
+
+macro_rules! errors {
+    ($($code:literal $name:ident $text:literal;)*) => {
+        $(pub const $name: PbsError = PbsError { code: $code, text: $text };)*
+    };
+}
+
+// Some texts end in a space, which shows in PBS's messages.
+errors! {
+    15001 UNKNOWN_JOB "Unknown Job Id";
+    15002 UNDEFINED_ATTRIBUTE "Undefined attribute ";
+    15003 READ_ONLY "Cannot set attribute, read only or insufficient permission ";
+    15004 INVALID_REQUEST "Invalid request";
+    15007 UNAUTHORIZED "Unauthorized Request ";
+    15010 SYSTEM "System error: ";
+    15014 ILLEGAL_VALUE "Illegal attribute or resource value";
+    15015 JOB_IS_RUNNING "Cannot modify attribute while job running ";
+    15016 BAD_STATE "Request invalid for state of job";
+    15018 UNKNOWN_QUEUE "Unknown queue";
+    15021 QUEUE_DISABLED "Queue is not enabled";
+    15023 BAD_USER "Bad UID for job execution";
+    15025 QUEUE_EXISTS "Queue already exists";
+    15027 OBJECT_BUSY "Cannot delete busy object";
+    15029 UNSUPPORTED "No support for requested service";
+    15030 QUEUE_INCOMPLETE "Cannot enable queue, incomplete definition";
+    15034 NO_SERVER "No server to connect to";
+    15035 UNKNOWN_RESOURCE "Unknown resource";
+    15036 EXCEEDS_LIMITS "Job violates queue and/or server resource limits";
+    15037 NO_DEFAULT_QUEUE "No default queue specified";
+    15062 UNKNOWN_NODE "Unknown node ";
+    15066 NODE_EXISTS "Node name already exists";
+    15107 ARRAY_TOO_LARGE "Array job exceeds server or queue size limit";
+    15108 INVALID_IN_SELECT "Resource invalid in \"select\" specification";
+    15109 JOB_WIDE_WITH_SELECT "\"-lresource=\" cannot be used with \"select\" or \"place\", resource is";
+    15111 PLACE_WITHOUT_SELECT "Cannot have \"place\" without \"select\"";
+    15116 DUPLICATE_RESOURCE "Resource appears more than once in a chunk";
+    15139 JOB_FINISHED "Job has finished";
+    15140 NO_HISTORY "PBS is not configured to maintain job history";
+    15172 BAD_OBJECT_NAME "Invalid object name";
+    15175 SCRIPT_TOO_LARGE "jobscript size exceeded the jobscript_max_size";
+}
+
+impl PbsError {
+    pub fn because(self, advice: impl ToString) -> Refusal {
+        self.naming("", advice)
+    }
+
+    /// With what PBS appends to the text, such as `: ncpus` or ` Resource_List.mem`.
+    pub fn naming(self, suffix: impl AsRef<str>, advice: impl ToString) -> Refusal {
+        let message = [self.text, suffix.as_ref()].concat();
+        Refusal { code: self.code, message, advice: advice.to_string(), operands: Vec::new() }
+    }
+}
+
+impl From<PbsError> for Refusal {
+    fn from(error: PbsError) -> Self {
+        error.because("")
+    }
+}

@@ -1,0 +1,45 @@
+//! The vocabulary that Qorum's daemons and commands share.
+
+pub mod attribute;
+pub mod config;
+pub mod duration;
+pub mod environment;
+pub mod error;
+pub mod frame;
+pub mod heads;
+pub mod identity;
+pub mod indices;
+pub mod job_id;
+pub mod limits;
+pub mod place;
+pub mod resource;
+pub mod select;
+pub mod size;
+
+/// The PBS release whose commands we speak. Tools parse it.
+pub const PBS_VERSION: &str = "23.06.06";
+
+/// A value that does not parse. The text repeats it and says what would work.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct BadValue(pub String);
+
+impl BadValue {
+    pub fn new(text: impl AsRef<[u8]>, what: &str, advice: &str) -> Self {
+        Self(format!("{} is not {what}: {advice}", quoted(text)))
+    }
+}
+
+/// A user's text as it may appear in a message: short, in quotes, with control bytes made visible.
+pub fn quoted(text: impl AsRef<[u8]>) -> String {
+    const SHOWN_BYTES: usize = 120;
+    match text.as_ref().split_at_checked(SHOWN_BYTES) {
+        Some((start, [_, ..])) => format!("{:?}...", bstr::BStr::new(start)),
+        _ => format!("{:?}", bstr::BStr::new(text.as_ref())),
+    }
+}
+
+/// Digits only: `str::parse` would also take a sign.
+fn whole_number<T: std::str::FromStr>(text: &str) -> Option<T> {
+    text.bytes().all(|byte| byte.is_ascii_digit()).then(|| text.parse().ok())?
+}

@@ -1,0 +1,19 @@
+//! Bounds on what one request may bring. `docs/limits.md` states them for users.
+
+const MIB: usize = 1 << 20;
+
+pub const SCRIPT_BYTES: usize = 16 * MIB;
+pub const ENVIRONMENT_BYTES: usize = 2 * MIB;
+/// All the settings of one request together.
+pub const SETTINGS_BYTES: usize = 2 * MIB;
+pub const SETTINGS: usize = 1_000;
+/// Job ids or names in one request. Commands split longer lists.
+pub const OPERANDS: usize = 500_000;
+pub const CHUNKS: u64 = 100_000;
+/// Lines in a job's node file.
+pub const RANKS: u64 = 1_000_000;
+pub const SUBJOBS: u32 = 1_000_000;
+/// A request as the command sends it.
+pub const REQUEST_BYTES: usize = 24 * MIB;
+/// Any message between daemons, or a reply. It has room for the largest job and its node file.
+pub const MESSAGE_BYTES: usize = 128 * MIB;

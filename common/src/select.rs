@@ -1,0 +1,101 @@
+//! The `select` resource: `2:ncpus=4:mem=8gb+1:ncpus=1`.
+
+use std::{fmt, str::FromStr};
+
+use qorum_proto::Refusal;
+
+use crate::{
+    error, limits, quoted,
+    resource::{self, Resource},
+    whole_number,
+};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Select(pub Vec<Chunk>);
+
+/// So many equal chunks. Each is placed whole on one node.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Chunk {
+    pub count: u32,
+    /// Canonical values, in the order written.
+    pub resources: Vec<(&'static Resource, String)>,
+}
+
+impl Chunk {
+    pub fn get(&self, name: &str) -> Option<&str> {
+        self.resources.iter().find(|(resource, _)| resource.name == name).map(|(_, value)| value.as_str())
+    }
+
+    /// The value of a count or a size.
+    pub fn amount(&self, name: &str) -> Option<u64> {
+        let (resource, value) = self.resources.iter().find(|(resource, _)| resource.name == name)?;
+        resource.kind.number(value.as_bytes()).map(i64::unsigned_abs)
+    }
+
+    fn parse(text: &str) -> Result<Self, Refusal> {
+        let mut parts = text.split(':').peekable();
+        let count = match parts.next_if(|part| !part.contains('=')) {
+            None => Some(1),
+            Some("") => (!text.is_empty()).then_some(1),
+            Some(count) => whole_number(count).filter(|count| *count > 0),
+        };
+        let mut chunk = Self { count: count.ok_or_else(|| malformed(text))?, resources: Vec::new() };
+        for part in parts {
+            let (name, value) = part.split_once('=').ok_or_else(|| malformed(text))?;
+            let known = || format!("a chunk may name {}", resource::names(Resource::is_in_chunks));
+            let named = format!(": {}", name.escape_debug());
+            let resource =
+                resource::find(name).ok_or_else(|| error::UNKNOWN_RESOURCE.naming(&named, known()))?;
+            if !resource.is_in_chunks() {
+                return Err(error::INVALID_IN_SELECT.naming(named, known()));
+            }
+            if chunk.get(resource.name).is_some() {
+                return Err(error::DUPLICATE_RESOURCE.naming(named, "name each resource once in a chunk"));
+            }
+            let value = resource
+                .kind
+                .canonical_text(value)
+                .map_err(|bad| error::ILLEGAL_VALUE.naming(format!(" select.{}", resource.name), bad))?;
+            chunk.resources.push((resource, value));
+        }
+        Ok(chunk)
+    }
+}
+
+fn malformed(text: &str) -> Refusal {
+    let advice =
+        format!("{} is not a chunk: give a count and resources, such as 2:ncpus=4:mem=8gb", quoted(text));
+    error::ILLEGAL_VALUE.naming(" Resource_List.select", advice)
+}
+
+impl Select {
+    pub fn chunk_count(&self) -> u64 {
+        self.0.iter().map(|chunk| u64::from(chunk.count)).sum()
+    }
+}
+
+impl FromStr for Select {
+    type Err = Refusal;
+
+    fn from_str(text: &str) -> Result<Self, Refusal> {
+        let select = Self(text.split('+').map(Chunk::parse).collect::<Result<_, _>>()?);
+        if select.chunk_count() > limits::CHUNKS {
+            let advice = format!("a job may have {} chunks at most", limits::CHUNKS);
+            return Err(error::ILLEGAL_VALUE.naming(" Resource_List.select", advice));
+        }
+        Ok(select)
+    }
+}
+
+impl fmt::Display for Select {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        for (position, chunk) in self.0.iter().enumerate() {
+            write!(f, "{}{}", if position == 0 { "" } else { "+" }, chunk.count)?;
+            chunk
+                .resources
+                .iter()
+                .try_for_each(|(resource, value)| write!(f, ":{}={value}", resource.name))?;
+        }
+        Ok(())
+    }
+}

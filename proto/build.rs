@@ -1,0 +1,12 @@
+//! Compiles the `.proto` files with protox, so that building needs no `protoc`.
+
+use std::{error::Error, fs};
+
+fn main() -> Result<(), Box<dyn Error>> {
+    let mut files =
+        fs::read_dir("qorum")?.map(|entry| Ok(entry?.path())).collect::<std::io::Result<Vec<_>>>()?;
+    files.sort();
+    println!("cargo:rerun-if-changed=qorum");
+    tonic_prost_build::configure().bytes(".").compile_fds(protox::compile(files, ["."])?)?;
+    Ok(())
+}
