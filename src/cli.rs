@@ -1,0 +1,78 @@
+//! The command line of everything that is not a PBS command.
+
+use std::{
+    io::{self, Write},
+    path::PathBuf,
+    process::ExitCode,
+};
+
+use anyhow::Result;
+use clap::{Args, Parser, Subcommand};
+use qorum_client::COMMANDS;
+
+use crate::{
+    daemon::{self, Kind},
+    local,
+};
+
+#[derive(Parser)]
+#[command(name = "qorum", about, after_help = pbs_commands())]
+#[command(arg_required_else_help = true, args_conflicts_with_subcommands = true)]
+struct Cli {
+    /// Print the version
+    #[arg(short = 'V', long)]
+    version: bool,
+    #[command(subcommand)]
+    task: Option<Task>,
+}
+
+#[derive(Subcommand)]
+enum Task {
+    /// Start a cluster on this machine, run a command or a shell beside it, and stop it
+    Local(local::Options),
+    /// Run a head: the queues, the scheduler and the history
+    Server(ConfigFile),
+    /// Run a compute node's agent
+    Mom(ConfigFile),
+    /// Run the relay alone, on a host that only submits jobs
+    Login(ConfigFile),
+    #[command(name = local::keeper::SUBCOMMAND, hide = true)]
+    Keeper(local::Shape),
+}
+
+#[derive(Args)]
+struct ConfigFile {
+    /// The daemon's TOML file
+    #[arg(long, value_name = "FILE")]
+    config: PathBuf,
+}
+
+fn pbs_commands() -> String {
+    let heading = "PBS commands, run as `qorum NAME` or through a link of that name:".to_owned();
+    COMMANDS.iter().fold(heading, |text, command| format!("{text}\n  {:10}{}", command.name, command.summary))
+}
+
+pub fn run() -> ExitCode {
+    perform(Cli::parse().task).unwrap_or_else(|error| {
+        // Not `eprintln`, which panics when the log's disk is full.
+        let _ = writeln!(io::stderr(), "qorum: {error:#}");
+        ExitCode::FAILURE
+    })
+}
+
+fn perform(task: Option<Task>) -> Result<ExitCode> {
+    // A process started through /proc/self/exe would be listed as `exe`.
+    nix::sys::prctl::set_name(c"qorum")?;
+    let (kind, file) = match task {
+        None => {
+            io::stdout().write_all(qorum_client::version_text().as_bytes())?;
+            return Ok(ExitCode::SUCCESS);
+        }
+        Some(Task::Local(options)) => return local::run(&options),
+        Some(Task::Keeper(shape)) => return local::keeper::run(&shape),
+        Some(Task::Server(file)) => (Kind::Server, file),
+        Some(Task::Mom(file)) => (Kind::Mom, file),
+        Some(Task::Login(file)) => (Kind::Login, file),
+    };
+    match daemon::run(kind, &file.config)? {}
+}

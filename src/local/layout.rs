@@ -1,0 +1,126 @@
+//! Which daemons a local cluster has, and the folder, configuration and credentials of each.
+
+use std::{
+    fs::{self, DirBuilder, File, TryLockError},
+    net::Ipv4Addr,
+    os::unix::fs::DirBuilderExt,
+    path::{self, Path, PathBuf},
+    thread,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, Result, anyhow, bail};
+use nix::unistd::{User, geteuid, gethostname};
+use qorum_common::{
+    config::{Config, Head, NodeConfig, ServerConfig},
+    identity::{Authority, Identity, Role},
+};
+use tokio::net::TcpSocket;
+
+use super::{
+    Shape,
+    daemons::Daemon,
+    run_folder::{LOGIN, RunFolder},
+};
+use crate::daemon::Kind;
+
+/// Long enough for the keeper of a `local` that was just killed to finish.
+const LOCK_PATIENCE: Duration = Duration::from_secs(2);
+const LOCK_PAUSE: Duration = Duration::from_millis(10);
+
+/// What a cluster holds against other clusters for as long as it runs.
+pub struct Claims {
+    _lock: File,
+    _ports: Vec<TcpSocket>,
+}
+
+impl Shape {
+    /// The members of the Raft group, in order of preference as leader.
+    fn heads(&self) -> &'static [(&'static str, Role)] {
+        &[("head1", Role::Head)]
+    }
+
+    pub fn node_names(&self) -> impl Iterator<Item = String> {
+        (1..=self.nodes).map(|number| format!("node{number:02}"))
+    }
+}
+
+pub fn this_user() -> Result<User> {
+    let uid = geteuid();
+    User::from_uid(uid)?.with_context(|| format!("user id {uid} has no account here, and jobs run under one"))
+}
+
+/// Writes every daemon's files, and starts none.
+pub fn prepare(shape: &Shape, run_folder: &RunFolder) -> Result<(Vec<Daemon>, Claims)> {
+    let dir = path::absolute(shape.dir.clone().unwrap_or_else(|| run_folder.temporary_dir()))?;
+    let lock = lock(&dir).with_context(|| format!("cannot use the folder {}", dir.display()))?;
+    let host = gethostname()?.into_string().map_err(|name| anyhow!("the host name {name:?} is not text"))?;
+
+    let (mut heads, mut ports, mut members) = (Vec::new(), Vec::new(), Vec::new());
+    for (id, &(name, role)) in (1..).zip(shape.heads()) {
+        let port = reserve_port().context("cannot reserve a port on 127.0.0.1")?;
+        heads.push(Head { id, name: name.to_owned(), address: port.local_addr()?.to_string() });
+        ports.push(port);
+        members.push((name.to_owned(), Identity { role, host: name.to_owned() }));
+    }
+    members.push((LOGIN.to_owned(), Identity { role: Role::Login, host: host.clone() }));
+    members.extend(shape.node_names().map(|name| (name.clone(), Identity { role: Role::Node, host: name })));
+
+    let server =
+        ServerConfig { administrators: vec![format!("{}@{host}", this_user()?.name)], name: Some(host) };
+    let node = NodeConfig {
+        ncpus: shape.ncpus,
+        mem: shape.mem.map(|size| size.to_string()),
+        commands_dir: Some(run_folder.commands()),
+        job_socket: Some(run_folder.socket()),
+    };
+    // Its key is never stored, so nothing from an earlier start can join this one.
+    let authority = Authority::generate()?;
+    let mut daemons = Vec::new();
+    for (name, identity) in members {
+        let kind = Kind::for_role(identity.role);
+        let folder = dir.join(&name);
+        let config = Config {
+            data_dir: private_folder(folder.join("data"))?,
+            run_dir: run_folder.of_daemon(&name),
+            heads: heads.clone(),
+            server: server.clone(),
+            node: if kind == Kind::Mom { node.clone() } else { NodeConfig::default() },
+        };
+        fs::create_dir(&config.run_dir)?;
+        authority.issue(identity)?.save(&config.tls_dir())?;
+        let daemon = Daemon::new(name, kind, folder);
+        config.save(&daemon.config_file())?;
+        daemons.push(daemon);
+    }
+    Ok((daemons, Claims { _lock: lock, _ports: ports }))
+}
+
+fn private_folder(path: PathBuf) -> Result<PathBuf> {
+    let made = DirBuilder::new().recursive(true).mode(0o700).create(&path);
+    made.with_context(|| format!("cannot create {}", path.display()))?;
+    Ok(path)
+}
+
+fn lock(dir: &Path) -> Result<File> {
+    dir.to_str().context("its name is not UTF-8, which a configuration file needs")?;
+    fs::create_dir_all(dir)?;
+    let file = File::options().create(true).append(true).open(dir.join("lock"))?;
+    let give_up_at = Instant::now() + LOCK_PATIENCE;
+    loop {
+        match file.try_lock() {
+            Ok(()) => return Ok(file),
+            Err(TryLockError::WouldBlock) if Instant::now() < give_up_at => thread::sleep(LOCK_PAUSE),
+            Err(TryLockError::WouldBlock) => bail!("another `qorum local` is running in it"),
+            Err(TryLockError::Error(error)) => return Err(error.into()),
+        }
+    }
+}
+
+/// Bound but not listening: the kernel gives the port to no one else, and a head can still take it.
+fn reserve_port() -> Result<TcpSocket> {
+    let socket = TcpSocket::new_v4()?;
+    socket.set_reuseaddr(true)?;
+    socket.bind((Ipv4Addr::LOCALHOST, 0).into())?;
+    Ok(socket)
+}

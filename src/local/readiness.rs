@@ -1,0 +1,49 @@
+//! A cluster is ready when a command would find every node up.
+
+use std::{
+    thread,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Result, ensure};
+use qorum_client::connection::Connection;
+use qorum_common::attribute::{Attributes, Object, node};
+use qorum_proto::{Query, Row, request::Body};
+
+use super::{Shape, keeper::Keeper, run_folder::RunFolder};
+
+const PATIENCE: Duration = Duration::from_secs(120);
+const PAUSE: Duration = Duration::from_millis(2);
+
+/// None if the keeper gave up.
+pub fn wait(keeper: &mut Keeper, shape: &Shape) -> Result<Option<RunFolder>> {
+    let Some(run_folder) = keeper.run_folder.clone() else { return Ok(None) };
+    let connection = Connection::at(run_folder.socket());
+    let give_up_at = Instant::now() + PATIENCE;
+    // A keeper that gives up removes the socket, which ends a call in progress.
+    while !keeper.has_ended()? {
+        let Err(reason) = check(&connection, shape) else {
+            keeper.announce_ready()?;
+            return Ok(Some(run_folder));
+        };
+        ensure!(Instant::now() < give_up_at, "the cluster is not ready after {PATIENCE:?}: {reason}");
+        thread::sleep(PAUSE);
+    }
+    Ok(None)
+}
+
+/// An earlier start in the same folder may have had more nodes. Those stay down.
+fn check(connection: &Connection, shape: &Shape) -> Result<()> {
+    let query = Query { object: Object::Node.into(), fields: vec![node::STATE.0.into()], ..Query::default() };
+    let nodes = connection.ask(Body::Query(query))?.rows;
+    for name in shape.node_names() {
+        ensure!(nodes.iter().any(|node| node.name == name && is_up(node)), "{name} is not up");
+    }
+    Ok(())
+}
+
+fn is_up(node: &Row) -> bool {
+    let attributes = Attributes::from_packed(node.attributes.clone());
+    let states = attributes.text(node::STATE).unwrap_or("state-unknown");
+    !states.split(',').any(|state| matches!(state, "down" | "state-unknown"))
+}
