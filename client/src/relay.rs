@@ -26,7 +26,7 @@ use tokio::{
     },
     time,
 };
-use tonic::{Code, Status};
+use tonic::Code;
 
 use accounts::Accounts;
 

@@ -77,6 +77,12 @@ impl Indices {
         offset.is_multiple_of(span.step).then(|| start + offset / span.step)
     }
 
+    /// The indices that both have, found by walking the smaller.
+    pub fn shared_with<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = u32> {
+        let (fewer, more) = if self.count() <= other.count() { (self, other) } else { (other, self) };
+        fewer.iter().filter(|index| more.position(*index).is_some())
+    }
+
     /// The index at a position below `count()`.
     pub fn at(&self, position: u32) -> u32 {
         let (start, span) = self.spans[self.spans.partition_point(|(start, _)| *start <= position) - 1];

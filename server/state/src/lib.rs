@@ -1,1 +1,157 @@
+//! The replicated state machine.
+//!
+//! [`State::apply`] is the only writer. It reads no clock, random source or hash order, so every head that
+//! applies the same log holds the same state. A clone shares its memory with the original and costs next
+//! to nothing: readers and the scheduler work on clones, and never hold up the writer.
 
+mod access;
+mod alter;
+mod answers;
+mod array;
+mod bulk;
+mod delete;
+mod demand;
+mod event;
+pub mod fit;
+mod job;
+mod jobs;
+mod manage;
+mod node;
+mod ranges;
+mod request;
+mod runs;
+mod saved;
+mod submit;
+pub mod testing;
+
+use std::sync::Arc;
+
+use imbl::{OrdMap, Vector};
+use qorum_common::{
+    attribute::{self, Attributes, Key, Kind, Object, queue, server},
+    error, resource,
+};
+use qorum_proto::{Ask, Command, Member, ask, command};
+
+pub use access::Actor;
+pub use answers::{Answer, Refusals};
+pub use array::Array;
+pub use demand::{Amounts, CONSUMABLES, ChunkDemand, Class, Demand};
+pub use event::{Digest, Event, Shelf};
+pub use job::{Ending, Execution, Job, JobState, Seat};
+pub use jobs::Jobs;
+pub use node::{Load, Node};
+pub use saved::Damaged;
+
+/// The name of a node, queue or user.
+pub type Name = Arc<str>;
+
+/// With history off, a finished job is still kept this long, unseen, for `qsub -W block=true`.
+const UNSEEN_HISTORY_SECONDS: i64 = 600;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct State {
+    pub cluster: u64,
+    pub epoch: u64,
+    /// The server's name, which ends each job id.
+    pub name: Name,
+    pub members: Arc<Vec<Member>>,
+    pub attributes: Attributes,
+    pub queues: OrdMap<Name, Attributes>,
+    pub nodes: OrdMap<Name, Node>,
+    pub jobs: Jobs,
+    pub next_sequence: u64,
+    /// The time of the command being applied.
+    now: i64,
+    answers: answers::Answers,
+    bulks: Vector<bulk::Bulk>,
+}
+
+impl State {
+    /// A new cluster, with one queue and no nodes.
+    pub fn found(cluster: u64, name: &str, members: Vec<Member>) -> Self {
+        let mut workq = Attributes::default();
+        workq.set(queue::TYPE, "Execution");
+        workq.set(queue::ENABLED, "True");
+        workq.set(queue::STARTED, "True");
+        let mut attributes = Attributes::default();
+        attributes.set(server::DEFAULT_QUEUE, "workq");
+        attributes.set_resource(server::DEFAULT_CHUNK, resource::NCPUS, "1");
+        attributes.set_resource(server::DEFAULT_CHUNK, resource::MEM, "400mb");
+        attributes.set_resource(server::RESOURCES_DEFAULT, resource::WALLTIME, "24:00:00");
+        Self {
+            cluster,
+            epoch: 1,
+            name: name.into(),
+            members: Arc::new(members),
+            attributes,
+            queues: OrdMap::unit("workq".into(), workq),
+            next_sequence: 1,
+            ..Self::default()
+        }
+    }
+
+    pub fn apply(&mut self, command: Command, events: &mut Vec<Event>) {
+        self.answers.pass_time(command.time.saturating_sub(self.now));
+        self.now = command.time;
+        match command.kind {
+            Some(command::Kind::Ask(ask)) => self.ask(ask, events),
+            Some(command::Kind::StartRuns(runs)) => runs.starts.into_iter().for_each(|run| self.start(run, events)),
+            Some(command::Kind::EndRuns(runs)) => {
+                runs.ends.into_iter().for_each(|end| self.end(&runs.node, end, events));
+            }
+            Some(command::Kind::RegisterNode(node)) => self.register_node(node),
+            Some(command::Kind::ContinueBulk(_)) => self.continue_bulk(events),
+            Some(command::Kind::ExpireHistory(_)) => events.push(Event::HistoryExpired {
+                before: self.now - self.history_seconds(),
+                live_environments: self.jobs.blobs(Shelf::Environments).clone(),
+            }),
+            None => {}
+        }
+    }
+
+    fn ask(&mut self, ask: Ask, events: &mut Vec<Event>) {
+        let key = Digest::from_bytes(&ask.key);
+        if let Some(answer) = self.answers.recall(key) {
+            return events.push(Event::Answered(key, answer.clone()));
+        }
+        if self.bulks.iter().any(|bulk| bulk.key == key) {
+            return;
+        }
+        let caller = ask.caller.unwrap_or_default();
+        let answer = match ask.kind {
+            _ if ask.age_seconds > answers::OLDEST_RETRY_SECONDS => Answer::refused(
+                error::INVALID_REQUEST.because("it was first sent too long ago to tell whether it took effect"),
+            ),
+            Some(ask::Kind::Submission(job)) => self.submit(&caller, job, events).unwrap_or_else(Answer::refused),
+            Some(ask::Kind::ChangeJobs(change)) => return self.begin_bulk(key, caller, change, events),
+            Some(ask::Kind::Manage(manage)) => self.manage(&caller, &manage),
+            None => Answer::refused(error::UNSUPPORTED.into()),
+        };
+        self.answer(key, answer, events);
+    }
+
+    fn answer(&mut self, key: Digest, answer: Answer, events: &mut Vec<Event>) {
+        self.answers.remember(key, answer.clone());
+        events.push(Event::Answered(key, answer));
+    }
+
+    /// A server attribute, or its default.
+    pub fn setting(&self, key: Key) -> Option<&[u8]> {
+        self.attributes.get(key).or_else(|| attribute::by_key(Object::Server, key)?.default.map(str::as_bytes))
+    }
+
+    pub fn is_on(&self, key: Key) -> bool {
+        self.setting(key) == Some(b"True")
+    }
+
+    /// How long a finished job is stored.
+    pub fn history_seconds(&self) -> i64 {
+        let duration = self.setting(server::HISTORY_DURATION).and_then(|value| Kind::Duration.number(value));
+        duration.filter(|_| self.shows_history()).unwrap_or(UNSEEN_HISTORY_SECONDS)
+    }
+
+    pub fn shows_history(&self) -> bool {
+        self.is_on(server::HISTORY_ENABLE) && self.setting(server::HISTORY_DURATION) != Some(b"00:00:00")
+    }
+}

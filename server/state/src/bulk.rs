@@ -1,0 +1,133 @@
+//! One action on many jobs. The first log entry fixes the list; each later one does a bounded step of
+//! it, so that other commands get through, and any leader can carry it on.
+
+use std::sync::Arc;
+
+use qorum_common::{
+    attribute::{Change, Object},
+    error,
+    indices::Indices,
+    job_id::{JobId, JobRef},
+};
+use qorum_proto::{Caller, ChangeJobs, Refusal, job_action};
+
+use crate::{Actor, Answer, Digest, Event, Job, Name, Refusals, State};
+
+/// About as many plain jobs as a few milliseconds delete.
+const STEP_WORK: u64 = 4096;
+/// Walking so many subjob indices costs about as much as one job.
+const INDICES_PER_WORK: u64 = 64;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Bulk {
+    pub key: Digest,
+    pub caller: Arc<Caller>,
+    pub change: Arc<ChangeJobs>,
+    pub done: usize,
+    pub refusals: Refusals,
+}
+
+/// A live job or array, or some subjobs of one.
+pub struct Target {
+    pub job: Arc<Job>,
+    pub subjobs: Option<Indices>,
+}
+
+enum Action {
+    Delete { force: bool, by: Name },
+    Alter(Vec<Change>),
+}
+
+impl Target {
+    /// The named indices that the array has.
+    pub fn indices(&self) -> impl Iterator<Item = u32> {
+        let both = self.subjobs.as_ref().zip(self.job.array.as_ref());
+        both.into_iter().flat_map(|(named, array)| named.shared_with(&array.indices))
+    }
+
+    pub fn is_waiting(&self, index: u32) -> bool {
+        self.job.array.as_ref().is_some_and(|array| array.is_waiting(index))
+    }
+
+    /// The named subjobs that have records of their own: at least one.
+    pub fn live_subjobs(&self, state: &State) -> Result<Vec<Arc<Job>>, Refusal> {
+        let sequence = self.job.id.sequence;
+        let live: Vec<Arc<Job>> = match &self.subjobs {
+            Some(named) if named.count() == 1 => {
+                state.jobs.get(JobId::subjob(sequence, named.at(0))).into_iter().cloned().collect()
+            }
+            named => {
+                let is_named = |index| named.as_ref().is_none_or(|named| named.position(index).is_some());
+                state.jobs.live_subjobs(sequence).filter(|job| job.id.index.is_some_and(is_named)).cloned().collect()
+            }
+        };
+        if live.is_empty() { Err(error::UNKNOWN_JOB.into()) } else { Ok(live) }
+    }
+}
+
+impl State {
+    /// While one is, nothing should start: it may be about to delete or hold the job.
+    pub fn has_bulk_in_progress(&self) -> bool {
+        !self.bulks.is_empty()
+    }
+
+    pub(crate) fn begin_bulk(&mut self, key: Digest, caller: Caller, change: ChangeJobs, events: &mut Vec<Event>) {
+        let (caller, change) = (Arc::new(caller), Arc::new(change));
+        self.step(Bulk { key, caller, change, done: 0, refusals: Refusals::default() }, events);
+    }
+
+    pub(crate) fn continue_bulk(&mut self, events: &mut Vec<Event>) {
+        if let Some(bulk) = self.bulks.pop_front() {
+            self.step(bulk, events);
+        }
+    }
+
+    fn step(&mut self, mut bulk: Bulk, events: &mut Vec<Event>) {
+        let action = match bulk.change.action.as_ref().and_then(|action| action.kind.as_ref()) {
+            Some(job_action::Kind::Delete(delete)) => {
+                Ok(Action::Delete { force: delete.force, by: format!("{}@{}", bulk.caller.user, bulk.caller.host).into() })
+            }
+            Some(job_action::Kind::Alter(alter)) => {
+                let changes = alter.settings.iter().map(|setting| Change::check(Object::Job, setting));
+                changes.collect::<Result<_, _>>().map(Action::Alter)
+            }
+            None => Err(error::UNSUPPORTED.into()),
+        };
+        let actor = Actor::new(self, &bulk.caller);
+        let mut work = 0;
+        while let Some(name) = bulk.change.jobs.get(bulk.done)
+            && work < STEP_WORK
+        {
+            let events_before = events.len();
+            let outcome = self.target(name).and_then(|target| {
+                actor.may_change(&target.job.class.user)?;
+                let walked = target.subjobs.as_ref().zip(target.job.array.as_ref());
+                work += walked.map_or(0, |(named, array)| named.count().min(array.indices.count()).into()) / INDICES_PER_WORK;
+                match action.as_ref().map_err(Refusal::clone)? {
+                    Action::Delete { force, by } => self.delete(target, *force, by, events),
+                    Action::Alter(changes) => {
+                        work += changes.iter().map(|change| 2 + change.value.len() as u64 / 64).sum::<u64>();
+                        self.alter(&actor, target, changes, events)
+                    }
+                }
+            });
+            if let Err(refusal) = outcome {
+                bulk.refusals.add(bulk.done, refusal);
+            }
+            work += 1.max(events.len() - events_before) as u64;
+            bulk.done += 1;
+        }
+        if bulk.done < bulk.change.jobs.len() {
+            self.bulks.push_back(bulk);
+        } else {
+            self.answer(bulk.key, Answer::Done(bulk.refusals.0.into()), events);
+        }
+    }
+
+    /// A job that is not live is unknown here. History may know better.
+    fn target(&self, name: &str) -> Result<Target, Refusal> {
+        let named = JobRef::parse(name).ok().filter(|named| named.is_on(&self.name)).ok_or(error::UNKNOWN_JOB)?;
+        let job = self.jobs.get(JobId::whole(named.sequence)).ok_or(error::UNKNOWN_JOB)?;
+        Ok(Target { job: Arc::clone(job), subjobs: named.subjobs })
+    }
+}

@@ -1,0 +1,59 @@
+//! `qdel`.
+
+use std::sync::Arc;
+
+use qorum_common::attribute::queue;
+use qorum_proto::Refusal;
+
+use crate::{Ending, Event, Job, Name, State, bulk::Target, ranges::Ranges};
+
+const DEFAULT_KILL_DELAY_SECONDS: u32 = 10;
+/// 256 plus SIGKILL.
+const KILLED: i32 = 265;
+
+impl State {
+    /// Seconds from SIGTERM to SIGKILL.
+    pub fn kill_delay(&self, job: &Job) -> u32 {
+        let set = self.queues.get(&job.class.queue).and_then(|queue| queue.integer(queue::KILL_DELAY));
+        set.map_or(DEFAULT_KILL_DELAY_SECONDS, |seconds| seconds as u32)
+    }
+
+    pub(crate) fn delete(&mut self, target: Target, force: bool, by: &Name, events: &mut Vec<Event>) -> Result<(), Refusal> {
+        let Some(mut array) = target.job.array.clone() else {
+            let job = if target.subjobs.is_none() { target.job } else { target.live_subjobs(self)?.remove(0) };
+            self.delete_one(job, force, by, events);
+            return Ok(());
+        };
+        let any_waited = match target.subjobs {
+            None => std::mem::replace(&mut array.waiting, Ranges::default()).count() > 0,
+            Some(_) => array.remove(target.indices()),
+        };
+        let live = target.live_subjobs(self).or_else(|none| if any_waited { Ok(Vec::new()) } else { Err(none) })?;
+        self.change(&target.job, |job| {
+            job.array = Some(array);
+            if target.subjobs.is_none() {
+                job.deleted_by = Some(by.clone());
+            }
+        });
+        self.settle_array(target.job.id.sequence, true, false, events);
+        live.into_iter().for_each(|subjob| self.delete_one(subjob, force, by, events));
+        Ok(())
+    }
+
+    fn delete_one(&mut self, job: Arc<Job>, force: bool, by: &Name, events: &mut Vec<Event>) {
+        let mut ending = Ending::default();
+        if let Some(node) = job.first_node() {
+            let delay_seconds = if force { 0 } else { self.kill_delay(&job) };
+            events.push(Event::Kill { node: node.clone(), run: job.run(), delay_seconds });
+            if !force {
+                self.change(&job, |job| job.deleted_by = Some(by.clone()));
+                return;
+            }
+            ending.exit_status = Some(KILLED);
+        }
+        let id = job.id;
+        // With no other holder, finishing it copies nothing.
+        drop(job);
+        self.finish(id, Some(by), ending, events);
+    }
+}

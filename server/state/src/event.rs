@@ -1,0 +1,56 @@
+//! What applying a command makes happen outside the state. An event's number is its entry's index and
+//! its position among that entry's events.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use imbl::OrdMap;
+use qorum_common::job_id::Run;
+
+use crate::{Answer, Job, Name};
+
+/// Names a script, an environment or a request by its hash.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Digest(u64, u64);
+
+impl Digest {
+    /// From the first 16 bytes of a hash.
+    pub fn from_bytes(hash: &[u8]) -> Self {
+        let number = hash.first_chunk().map_or(0, |bytes| u128::from_be_bytes(*bytes));
+        Self((number >> 64) as u64, number as u64)
+    }
+
+    pub fn to_bytes(self) -> [u8; 16] {
+        (u128::from(self.0) << 64 | u128::from(self.1)).to_be_bytes()
+    }
+}
+
+impl From<Digest> for Bytes {
+    fn from(digest: Digest) -> Self {
+        Self::copy_from_slice(&digest.to_bytes())
+    }
+}
+
+/// The two kinds of content that jobs share, and that stay out of memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Shelf {
+    Programs,
+    Environments,
+}
+
+#[derive(Clone, Debug)]
+pub enum Event {
+    Answered(Digest, Answer),
+    /// No other live job has this content.
+    BlobAdded(Shelf, Digest, Bytes),
+    /// The last job with this program has finished. An environment stays for history to show.
+    ProgramDropped(Digest),
+    Started(Arc<Job>),
+    WalltimeChanged(Arc<Job>),
+    Kill { node: Name, run: Run, delay_seconds: u32 },
+    /// The node's report of a run's end is dealt with.
+    RunOver { node: Name, run: Run },
+    /// The job has left memory.
+    Finished(Arc<Job>),
+    HistoryExpired { before: i64, live_environments: OrdMap<Digest, u32> },
+}

@@ -1,0 +1,147 @@
+//! The table of live jobs, and the indexes that follow from it.
+//!
+//! Every change to a job goes through [`State::put`] or [`State::finish`], which keep the indexes and the
+//! nodes' loads in step. Loading a snapshot rebuilds them the same way.
+
+use std::sync::Arc;
+
+use imbl::{OrdMap, OrdSet, ordmap::Entry};
+use qorum_common::job_id::JobId;
+
+use crate::{Class, Digest, Ending, Event, Job, JobState, Name, Shelf, State};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Jobs {
+    all: OrdMap<JobId, Arc<Job>>,
+    classes: OrdMap<Arc<Class>, u32>,
+    ready: OrdMap<Arc<Class>, OrdSet<JobId>>,
+    by_queue: OrdMap<(Name, JobState), u32>,
+    running_subjobs: OrdMap<u64, u32>,
+    programs: OrdMap<Digest, u32>,
+    environments: OrdMap<Digest, u32>,
+}
+
+impl Jobs {
+    pub fn get(&self, id: JobId) -> Option<&Arc<Job>> {
+        self.all.get(&id)
+    }
+
+    /// In order of submission, each array followed by its live subjobs.
+    pub fn iter(&self) -> impl Iterator<Item = &Arc<Job>> {
+        self.all.values()
+    }
+
+    /// Those that are running, or were and wait again.
+    pub fn live_subjobs(&self, sequence: u64) -> impl Iterator<Item = &Arc<Job>> {
+        self.all.range(JobId::subjob(sequence, 0)..=JobId::subjob(sequence, u32::MAX)).map(|(_, job)| job)
+    }
+
+    pub fn running_subjobs(&self, sequence: u64) -> u32 {
+        self.running_subjobs.get(&sequence).copied().unwrap_or(0)
+    }
+
+    /// The jobs that wait only for room, by class.
+    pub fn ready(&self) -> &OrdMap<Arc<Class>, OrdSet<JobId>> {
+        &self.ready
+    }
+
+    /// How many jobs each queue has in each state.
+    pub fn counts(&self) -> impl Iterator<Item = (&str, JobState, u32)> {
+        self.by_queue.iter().map(|((queue, state), count)| (&**queue, *state, *count))
+    }
+
+    /// How many live jobs use each blob.
+    pub fn blobs(&self, shelf: Shelf) -> &OrdMap<Digest, u32> {
+        match shelf {
+            Shelf::Programs => &self.programs,
+            Shelf::Environments => &self.environments,
+        }
+    }
+
+    /// The copy that live jobs share, if there is one.
+    pub(crate) fn known_class(&self, class: &Class) -> Option<Arc<Class>> {
+        self.classes.get_key_value(class).map(|(known, _)| Arc::clone(known))
+    }
+
+    fn index(&mut self, job: &Job, by: i32) {
+        tally(&mut self.classes, Arc::clone(&job.class), by);
+        tally(&mut self.by_queue, (Arc::clone(&job.class.queue), job.state()), by);
+        if job.id.index.is_none() {
+            tally(&mut self.programs, job.program, by);
+            tally(&mut self.environments, job.environment, by);
+        } else if job.execution.is_some() {
+            tally(&mut self.running_subjobs, job.id.sequence, by);
+        }
+        if job.is_ready() {
+            let ready = self.ready.entry(Arc::clone(&job.class)).or_default();
+            if by > 0 {
+                ready.insert(job.id);
+            } else if ready.remove(&job.id).is_some() && ready.is_empty() {
+                self.ready.remove(&job.class);
+            }
+        }
+    }
+}
+
+/// Counts up or down, and keeps no zeros.
+fn tally<K: Ord + Clone>(counts: &mut OrdMap<K, u32>, key: K, by: i32) {
+    match counts.entry(key) {
+        Entry::Vacant(entry) => drop(entry.insert(u32::try_from(by).expect("only what was counted is discounted"))),
+        Entry::Occupied(entry) if entry.get().wrapping_add_signed(by) == 0 => drop(entry.remove()),
+        Entry::Occupied(mut entry) => *entry.get_mut() = entry.get().wrapping_add_signed(by),
+    }
+}
+
+impl State {
+    /// Adds a job, or replaces the one with its id.
+    pub(crate) fn put(&mut self, job: Job) -> Arc<Job> {
+        let job = Arc::new(job);
+        if let Some(old) = self.jobs.all.insert(job.id, Arc::clone(&job)) {
+            self.jobs.index(&old, -1);
+            self.vacate(&old);
+        }
+        self.jobs.index(&job, 1);
+        self.occupy(&job);
+        job
+    }
+
+    /// Changes a live job.
+    pub(crate) fn change(&mut self, job: &Job, change: impl FnOnce(&mut Job)) -> Arc<Job> {
+        let mut job = Job { modified: self.now, ..job.clone() };
+        change(&mut job);
+        self.put(job)
+    }
+
+    /// Moves a job to history, and its array too if this was the last of it.
+    pub(crate) fn finish(&mut self, id: JobId, deleted_by: Option<&Name>, ending: Ending, events: &mut Vec<Event>) {
+        let Some(mut job) = self.jobs.all.remove(&id) else { return };
+        self.jobs.index(&job, -1);
+        self.vacate(&job);
+        let finished = Arc::make_mut(&mut job);
+        finished.deleted_by = finished.deleted_by.take().or_else(|| deleted_by.cloned());
+        finished.modified = self.now;
+        let (deleted, failed) = (finished.deleted_by.is_some(), ending.exit_status != Some(0));
+        finished.ending = Some(Box::new(Ending { at: self.now, ..ending }));
+        let program = job.program;
+        events.push(Event::Finished(job));
+        if id.index.is_some() {
+            self.settle_array(id.sequence, deleted, failed, events);
+        } else if !self.jobs.programs.contains_key(&program) {
+            events.push(Event::ProgramDropped(program));
+        }
+    }
+
+    /// Notes how some subjobs ended, and finishes the array if none is left.
+    pub(crate) fn settle_array(&mut self, sequence: u64, deleted: bool, failed: bool, events: &mut Vec<Event>) {
+        let Some(job) = self.jobs.get(JobId::whole(sequence)).cloned() else { return };
+        let Some(array) = &job.array else { return };
+        let (any_deleted, any_failed) = (array.any_deleted || deleted, array.any_failed || failed);
+        if array.waiting_count() == 0 && self.jobs.live_subjobs(sequence).next().is_none() {
+            let exit_status = Some(if any_deleted { 2 } else { i32::from(any_failed) });
+            self.finish(job.id, None, Ending { exit_status, ..Ending::default() }, events);
+        } else if (any_deleted, any_failed) != (array.any_deleted, array.any_failed) {
+            let array = crate::Array { any_deleted, any_failed, ..(**array).clone() };
+            self.change(&job, |job| job.array = Some(Box::new(array)));
+        }
+    }
+}

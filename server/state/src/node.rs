@@ -1,0 +1,107 @@
+//! A compute node: what it offers, and what running jobs hold of it.
+
+use imbl::OrdMap;
+use qorum_common::{
+    attribute::{Attributes, Entry, node},
+    job_id::JobId,
+    resource,
+    size::Size,
+};
+use qorum_proto::{NodeFacts, RegisterNode};
+
+use crate::{Amounts, Job, Name, State, ranges::Ranges};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Node {
+    pub name: Name,
+    /// What an administrator set.
+    pub attributes: Attributes,
+    /// What its MOM last reported, if it ever has.
+    pub facts: Option<NodeFacts>,
+    /// Its `resources_available`: the facts, under what was set.
+    pub available: Attributes,
+    pub capacity: Amounts,
+    pub offline: bool,
+    pub last_used: Option<i64>,
+    pub load: Load,
+    /// The CPUs that each job holds here.
+    pub jobs: OrdMap<JobId, u64>,
+    pub(crate) free_slots: Ranges,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Load {
+    pub assigned: Amounts,
+    pub chunks: u64,
+    /// A job has the node to itself.
+    pub exclusive: bool,
+}
+
+impl Load {
+    pub fn add(&mut self, amounts: Amounts, exclusive: bool) {
+        *self = Self { assigned: self.assigned + amounts, chunks: self.chunks + 1, exclusive };
+    }
+}
+
+impl Node {
+    pub(crate) fn new(name: Name) -> Self {
+        let mut node = Self {
+            name,
+            attributes: Attributes::default(),
+            facts: None,
+            available: Attributes::default(),
+            capacity: Amounts::default(),
+            offline: false,
+            last_used: None,
+            load: Load::default(),
+            jobs: OrdMap::new(),
+            free_slots: Ranges::of(0..u32::MAX),
+        };
+        node.define(Attributes::default(), None);
+        node
+    }
+
+    pub(crate) fn define(&mut self, attributes: Attributes, facts: Option<NodeFacts>) {
+        let mut own = vec![(resource::HOST, self.name.to_string()), (resource::VNODE, self.name.to_string())];
+        if let Some(facts) = facts {
+            own.push((resource::ARCH, "linux".into()));
+            own.push((resource::NCPUS, facts.ncpus.to_string()));
+            own.push((resource::MEM, Size::from_bytes(facts.mem_bytes).to_string()));
+        }
+        let key = node::RESOURCES_AVAILABLE;
+        let own = own.iter().map(|(resource, value)| Entry { key, resource, value: value.as_bytes() });
+        self.available = own.chain(attributes.iter().filter(|entry| entry.key == key)).collect();
+        self.capacity = Amounts::from_fn(|name| self.available.amount(key, name).unwrap_or(0));
+        self.offline = attributes.text(node::STATE) == Some("offline");
+        (self.attributes, self.facts) = (attributes, facts);
+    }
+}
+
+impl State {
+    pub(crate) fn register_node(&mut self, RegisterNode { name, facts }: RegisterNode) {
+        let name = Name::from(name);
+        let node = self.nodes.entry(name.clone()).or_insert_with(|| Node::new(name));
+        node.define(node.attributes.clone(), facts);
+    }
+
+    pub(crate) fn occupy(&mut self, job: &Job) {
+        let Some(execution) = &job.execution else { return };
+        for (seat, chunk) in execution.seats.iter().zip(job.class.demand.each_chunk()) {
+            let node = self.nodes.get_mut(&seat.node).expect("a node with jobs is not deleted");
+            node.load.add(chunk.amounts, job.class.demand.place.exclusive);
+            *node.jobs.entry(job.id).or_default() += chunk.amounts.ncpus();
+            node.free_slots.remove(seat.slot..seat.slot + 1);
+        }
+    }
+
+    pub(crate) fn vacate(&mut self, job: &Job) {
+        let Some(execution) = &job.execution else { return };
+        for (seat, chunk) in execution.seats.iter().zip(job.class.demand.each_chunk()) {
+            let node = self.nodes.get_mut(&seat.node).expect("a node with jobs is not deleted");
+            let Load { assigned, chunks, .. } = node.load;
+            node.load = Load { assigned: assigned - chunk.amounts, chunks: chunks - 1, exclusive: false };
+            node.jobs.remove(&job.id);
+            node.free_slots.insert(seat.slot..seat.slot + 1);
+        }
+    }
+}

@@ -1,0 +1,179 @@
+//! The state as a sequence of records, for snapshots. Indexes and node loads are not saved: loading
+//! derives them again.
+
+use std::sync::Arc;
+
+use qorum_common::{
+    attribute::{Attributes, job},
+    job_id::JobId,
+};
+use qorum_proto::{
+    SavedAnswer, SavedBulk, SavedHeader, SavedJob, SavedNode, SavedQueue, StateRecord, saved_job, state_record::Kind,
+};
+
+use crate::{Answer, Array, Class, Digest, Execution, Job, Name, Node, Refusals, Seat, State, bulk::Bulk, ranges::Ranges};
+
+/// A record that no Qorum wrote, or that a later one did.
+#[derive(Debug, thiserror::Error)]
+#[error("{0} is not usable")]
+pub struct Damaged(String);
+
+impl State {
+    pub fn records(&self) -> impl Iterator<Item = StateRecord> {
+        let header = SavedHeader {
+            cluster: self.cluster,
+            epoch: self.epoch,
+            name: self.name.to_string(),
+            attributes: self.attributes.packed().clone(),
+            next_sequence: self.next_sequence,
+            time: self.now,
+            answer_clock: self.answers.clock,
+            members: self.members.to_vec(),
+        };
+        let queues = self.queues.iter().map(|(name, attributes)| {
+            Kind::Queue(SavedQueue { name: name.to_string(), attributes: attributes.packed().clone() })
+        });
+        let nodes = self.nodes.values().map(|node| {
+            let (name, attributes) = (node.name.to_string(), node.attributes.packed().clone());
+            Kind::Node(SavedNode { name, attributes, facts: node.facts, last_used: node.last_used })
+        });
+        let jobs = self.jobs.iter().map(|job| Kind::Job(save_job(job)));
+        let answers = self.answers.generations.iter().flat_map(|(generation, answers)| {
+            answers.iter().map(|(key, answer)| Kind::Answer(save_answer(*generation, *key, answer)))
+        });
+        let bulks = self.bulks.iter().map(|bulk| {
+            Kind::Bulk(SavedBulk {
+                key: bulk.key.into(),
+                caller: Some((*bulk.caller).clone()),
+                change: Some((*bulk.change).clone()),
+                done: bulk.done as u32,
+                refusals: bulk.refusals.0.clone(),
+            })
+        });
+        let kinds = [Kind::Header(header)].into_iter().chain(queues).chain(nodes).chain(jobs).chain(answers).chain(bulks);
+        kinds.map(|kind| StateRecord { kind: Some(kind) })
+    }
+
+    /// Adds the next record to a state that began as the default.
+    pub fn load(&mut self, record: StateRecord) -> Result<(), Damaged> {
+        match record.kind.ok_or_else(|| Damaged("a record of an unknown kind".into()))? {
+            Kind::Header(header) => {
+                (self.cluster, self.epoch, self.name) = (header.cluster, header.epoch, header.name.into());
+                (self.attributes, self.members) = (owned(&header.attributes), Arc::new(header.members));
+                (self.next_sequence, self.now, self.answers.clock) = (header.next_sequence, header.time, header.answer_clock);
+            }
+            Kind::Queue(queue) => drop(self.queues.insert(queue.name.into(), owned(&queue.attributes))),
+            Kind::Node(saved) => {
+                let mut node = Node { last_used: saved.last_used, ..Node::new(saved.name.into()) };
+                node.define(owned(&saved.attributes), saved.facts);
+                self.nodes.insert(node.name.clone(), node);
+            }
+            Kind::Job(saved) => {
+                let sequence = saved.sequence;
+                self.put(self.load_job(saved).ok_or_else(|| Damaged(format!("the record of job {sequence}")))?);
+            }
+            Kind::Answer(saved) => {
+                let answer = match saved.sequence {
+                    0 => Answer::Done(saved.refusals.into()),
+                    sequence => Answer::Submitted { sequence, is_array: saved.is_array },
+                };
+                self.answers.generations.entry(saved.generation).or_default().insert(Digest::from_bytes(&saved.key), answer);
+            }
+            Kind::Bulk(saved) => self.bulks.push_back(Bulk {
+                key: Digest::from_bytes(&saved.key),
+                caller: Arc::new(saved.caller.unwrap_or_default()),
+                change: Arc::new(saved.change.unwrap_or_default()),
+                done: saved.done as usize,
+                refusals: Refusals(saved.refusals),
+            }),
+        }
+        Ok(())
+    }
+
+    fn load_job(&self, saved: SavedJob) -> Option<Job> {
+        let attributes = owned(&saved.attributes);
+        let (queue, _) = self.queues.get_key_value(saved.queue.as_str())?;
+        let class = Class::of(saved.user.into(), queue.clone(), &attributes)?;
+        let execution = match saved.execution {
+            Some(saved) => {
+                let seat = |(name, slot): (&String, u32)| Some(Seat { node: self.nodes.get(name.as_str())?.name.clone(), slot });
+                let seats = saved.nodes.iter().zip(saved.slots).map(seat).collect::<Option<_>>()?;
+                Some(Arc::new(Execution { started: saved.started, boot_id: saved.boot_id, seats }))
+            }
+            None => None,
+        };
+        let array = match saved.array {
+            Some(saved_job::Array { waiting: bounds, began, any_failed, any_deleted }) => {
+                let mut waiting = Ranges::default();
+                bounds.chunks_exact(2).for_each(|pair| waiting.insert(pair[0]..pair[1]));
+                let indices = Arc::new(attributes.text(job::INDICES)?.parse().ok()?);
+                Some(Box::new(Array { indices, waiting, began, any_failed, any_deleted }))
+            }
+            None => None,
+        };
+        Some(Job {
+            id: JobId { sequence: saved.sequence, index: saved.index },
+            class: self.jobs.known_class(&class).unwrap_or_else(|| Arc::new(class)),
+            held: crate::job::is_held(&attributes),
+            attributes,
+            program: Digest::from_bytes(&saved.program),
+            environment: Digest::from_bytes(&saved.environment),
+            submitted: saved.submitted,
+            modified: saved.modified,
+            eligible: saved.eligible,
+            run_count: saved.run_count,
+            failed_launches: saved.failed_launches,
+            implicit_select: saved.implicit_select,
+            default_walltime: saved.default_walltime,
+            deleted_by: saved.deleted_by.map(Name::from),
+            execution,
+            array,
+            ending: None,
+        })
+    }
+}
+
+/// A copy, since decoded bytes keep the whole buffer that they came from alive.
+fn owned(packed: &[u8]) -> Attributes {
+    Attributes::from_packed(bytes::Bytes::copy_from_slice(packed))
+}
+
+fn save_job(job: &Job) -> SavedJob {
+    SavedJob {
+        sequence: job.id.sequence,
+        index: job.id.index,
+        user: job.class.user.to_string(),
+        queue: job.class.queue.to_string(),
+        attributes: job.attributes.packed().clone(),
+        program: job.program.into(),
+        environment: job.environment.into(),
+        submitted: job.submitted,
+        modified: job.modified,
+        eligible: job.eligible,
+        run_count: job.run_count,
+        failed_launches: job.failed_launches,
+        implicit_select: job.implicit_select,
+        default_walltime: job.default_walltime,
+        deleted_by: job.deleted_by.as_deref().map(str::to_owned),
+        execution: job.execution.as_ref().map(|execution| saved_job::Execution {
+            started: execution.started,
+            boot_id: execution.boot_id.clone(),
+            nodes: execution.seats.iter().map(|seat| seat.node.to_string()).collect(),
+            slots: execution.seats.iter().map(|seat| seat.slot).collect(),
+        }),
+        array: job.array.as_ref().map(|array| saved_job::Array {
+            waiting: array.waiting.iter().flat_map(|range| [range.start, range.end]).collect(),
+            began: array.began,
+            any_failed: array.any_failed,
+            any_deleted: array.any_deleted,
+        }),
+    }
+}
+
+fn save_answer(generation: u64, key: Digest, answer: &Answer) -> SavedAnswer {
+    let saved = SavedAnswer { generation, key: key.into(), ..SavedAnswer::default() };
+    match answer {
+        Answer::Submitted { sequence, is_array } => SavedAnswer { sequence: *sequence, is_array: *is_array, ..saved },
+        Answer::Done(refusals) => SavedAnswer { refusals: refusals.to_vec(), ..saved },
+    }
+}

@@ -1,0 +1,153 @@
+//! Makes a job from a submission.
+
+use std::sync::Arc;
+
+use bstr::ByteSlice;
+use qorum_common::{
+    attribute::{Attributes, Change, Entry, Kind, Object, Privilege, job, queue, server},
+    error,
+    indices::Indices,
+    job_id::{JobId, names_server},
+    quoted, resource,
+};
+use qorum_proto::{Caller, Refusal, Submission};
+
+use crate::{Answer, Array, Class, Digest, Event, Job, Name, Shelf, State, alter, fit, request::Rules};
+
+impl State {
+    pub(crate) fn submit(
+        &mut self,
+        caller: &Caller,
+        submission: Submission,
+        events: &mut Vec<Event>,
+    ) -> Result<Answer, Refusal> {
+        self.may_submit(caller)?;
+        let privilege = self.privilege(caller).max(Privilege::Owner);
+        let mut asked = Attributes::default();
+        for setting in &submission.settings {
+            alter::set(&Change::check(Object::Job, setting)?, caller, privilege, &mut asked)?;
+        }
+        let (queue, rules) = self.destination(&submission.destination)?;
+        let array = self.array_of(&asked)?;
+        let id = JobId::whole(self.next_sequence);
+        let asked = with_origin(&asked, caller, &submission.workdir, id.sequence, array.is_some())?;
+        let completed = rules.complete(&asked)?;
+        let class = self.class_of(caller.user.as_str().into(), queue, &completed.attributes)?;
+
+        let mut keep = |shelf, blob: Option<qorum_proto::Blob>| {
+            let blob = blob.unwrap_or_default();
+            let digest = Digest::from_bytes(&blob.digest);
+            if !self.jobs.blobs(shelf).contains_key(&digest) {
+                events.push(Event::BlobAdded(shelf, digest, blob.content));
+            }
+            digest
+        };
+        let answer = Answer::Submitted { sequence: id.sequence, is_array: array.is_some() };
+        let mut job = Job {
+            id,
+            class,
+            attributes: Attributes::default(),
+            program: keep(Shelf::Programs, submission.program),
+            environment: keep(Shelf::Environments, submission.environment),
+            submitted: self.now,
+            modified: self.now,
+            eligible: None,
+            run_count: 0,
+            failed_launches: 0,
+            held: false,
+            implicit_select: completed.implicit_select,
+            default_walltime: completed.default_walltime,
+            deleted_by: None,
+            execution: None,
+            array,
+            ending: None,
+        };
+        job.set_attributes(completed.attributes, self.now);
+        self.next_sequence += 1;
+        self.put(job);
+        Ok(answer)
+    }
+
+    /// The queue in `queue`, `queue@server` or `@server`, which is empty if left out.
+    pub fn queue_in<'a>(&self, destination: &'a str) -> Result<&'a str, Refusal> {
+        match destination.split_once('@') {
+            Some((_, server)) if !names_server(server, &self.name) => {
+                let advice = format!("{} is not this server, which is {}", quoted(server), self.name);
+                Err(error::NO_SERVER.because(advice))
+            }
+            Some((queue, _)) => Ok(queue),
+            None => Ok(destination),
+        }
+    }
+
+    pub fn unknown_queue(&self, name: &str) -> Refusal {
+        const SHOWN: usize = 20;
+        let known: Vec<&str> = self.queues.keys().take(SHOWN).map(|name| &**name).collect();
+        let more = if self.queues.len() > SHOWN { " and more" } else { "" };
+        error::UNKNOWN_QUEUE.because(format!("there is no queue {}; there is {}{more}", quoted(name), known.join(", ")))
+    }
+
+    fn destination(&self, destination: &str) -> Result<(Name, Rules<'_>), Refusal> {
+        let name = match self.queue_in(destination)? {
+            "" => self.attributes.text(server::DEFAULT_QUEUE).ok_or_else(|| {
+                error::NO_DEFAULT_QUEUE.because("name a queue with -q, or have the server's default_queue set")
+            })?,
+            name => name,
+        };
+        let (name, queue) = self.queues.get_key_value(name).ok_or_else(|| self.unknown_queue(name))?;
+        if !queue.is_true(queue::ENABLED) {
+            return Err(error::QUEUE_DISABLED.because(format!("queue {name} takes no new jobs: name another with -q")));
+        }
+        Ok((name.clone(), Rules { queue_name: name, queue, server: &self.attributes }))
+    }
+
+    fn array_of(&self, asked: &Attributes) -> Result<Option<Box<Array>>, Refusal> {
+        let Some(indices) = asked.text(job::INDICES) else {
+            return alter::check_plain_job(asked).map(|()| None);
+        };
+        let indices: Indices = indices.parse().map_err(|bad| error::ILLEGAL_VALUE.because(bad))?;
+        let most = self.setting(server::MAX_ARRAY_SIZE).and_then(|most| Kind::Count.number(most)).unwrap_or(0);
+        if i64::from(indices.count()) > most {
+            let advice = format!("it has {} subjobs, and max_array_size is {most}", indices.count());
+            return Err(error::ARRAY_TOO_LARGE.because(advice));
+        }
+        Ok(Some(Box::new(Array::new(indices))))
+    }
+
+    /// Refuses a request that the nodes could never satisfy.
+    pub(crate) fn class_of(&self, user: Name, queue: Name, completed: &Attributes) -> Result<Arc<Class>, Refusal> {
+        let class = Class::of(user, queue, completed).ok_or(error::ILLEGAL_VALUE)?;
+        if let Some(reason) = fit::impossibility(self, &class.demand) {
+            let select = completed.resource(job::RESOURCES, resource::SELECT).unwrap_or_default();
+            let filled = completed.get(job::SCHEDSELECT).filter(|filled| *filled != select);
+            let filled = filled.map(|filled| format!(" (with defaults, its select is {})", quoted(filled)));
+            let advice = format!("the job could never run: {reason}{}", filled.unwrap_or_default());
+            return Err(error::EXCEEDS_LIMITS.because(advice));
+        }
+        Ok(self.jobs.known_class(&class).unwrap_or_else(|| Arc::new(class)))
+    }
+}
+
+/// Adds who submitted it, and the output paths that were not given.
+fn with_origin(
+    asked: &Attributes,
+    caller: &Caller,
+    workdir: &[u8],
+    sequence: u64,
+    is_array: bool,
+) -> Result<Attributes, Refusal> {
+    let workdir = Kind::Path.canonical(workdir).map_err(|bad| error::ILLEGAL_VALUE.because(bad))?;
+    let name = asked.text(job::NAME).unwrap_or("STDIN");
+    let index = if is_array { ".^array_index^" } else { "" };
+    let [output, errors] = ['o', 'e'].map(|stream| {
+        let file = format!("/{name}.{stream}{sequence}{index}");
+        [caller.host.as_bytes(), b":", workdir.trim_end_with(|c| c == '/'), file.as_bytes()].concat()
+    });
+    let origin = [
+        (job::OUTPUT_PATH, &output[..]),
+        (job::ERROR_PATH, &errors[..]),
+        (job::GROUP, caller.group.as_bytes()),
+        (job::SUBMIT_HOST, caller.host.as_bytes()),
+    ];
+    Ok(origin.into_iter().map(|(key, value)| Entry { key, resource: "", value }).chain(asked.iter()).collect())
+}
