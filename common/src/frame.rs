@@ -27,13 +27,17 @@ pub fn write(mut stream: impl Write, message: &impl Message) -> io::Result<()> {
 }
 
 /// A closed stream is `UnexpectedEof`; a frame over the limit or a garbled one is `InvalidData`.
-pub fn read<M: Message + Default>(mut stream: impl Read, limit: usize) -> io::Result<M> {
+pub fn read<M: Message + Default>(stream: impl Read, limit: usize) -> io::Result<M> {
+    Ok(M::decode(read_body(stream, limit)?)?)
+}
+
+pub fn read_body(mut stream: impl Read, limit: usize) -> io::Result<Bytes> {
     let mut header = [0; HEADER_BYTES];
     stream.read_exact(&mut header)?;
     let length = within(u32::from_be_bytes(header), limit)?;
     let mut body = Vec::with_capacity(length as usize);
     stream.take(length.into()).read_to_end(&mut body)?;
-    Ok(M::decode(whole(body, length)?)?)
+    whole(body, length)
 }
 
 /// The first half of an asynchronous [`read`]. Neither half is cancel safe.

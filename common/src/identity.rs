@@ -137,6 +137,10 @@ impl Credentials {
         write().with_context(|| format!("cannot write credentials to {}", dir.display()))
     }
 
+    pub fn ca(&self) -> &str {
+        &self.ca
+    }
+
     /// For dialling a head.
     pub fn client_tls(&self) -> ClientTlsConfig {
         ClientTlsConfig::new()

@@ -22,6 +22,11 @@ impl JobId {
         Self { sequence, index: Some(index) }
     }
 
+    /// The array that a subjob belongs to.
+    pub const fn array(self) -> Self {
+        Self::whole(self.sequence)
+    }
+
     /// `7.head`, `7[].head` or `7[3].head`.
     pub fn text(self, is_array: bool, server: &str) -> String {
         let mut digits = itoa::Buffer::new();

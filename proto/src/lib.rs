@@ -2,4 +2,6 @@
 //!
 //! Messages only gain fields and variants. A field number is never reused.
 
+#![allow(clippy::large_enum_variant, reason = "the large variants are the common ones")]
+
 tonic::include_proto!("qorum");

@@ -20,6 +20,11 @@ use crate::resource;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Key(pub u16);
 
+impl Key {
+    /// Every key is below this.
+    pub const LIMIT: u16 = 1024;
+}
+
 /// Each has the rights of those before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Privilege {

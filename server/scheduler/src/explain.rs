@@ -1,9 +1,6 @@
 //! Why a job waits, worked out when someone asks, by the code that places jobs.
 
-use std::{
-    collections::BTreeMap,
-    sync::Arc,
-};
+use std::{collections::BTreeMap, sync::Arc};
 
 use qorum_common::{
     attribute::{job, server},
@@ -37,7 +34,9 @@ impl<'a> Explainer<'a> {
                 _ => "Not Running: Held by an operator or a manager",
             };
         }
-        if (job.array.is_some() || job.id.index.is_some()) && self.state.subjob_allowance(job.id.sequence) == 0 {
+        if (job.array.is_some() || job.id.index.is_some())
+            && self.state.subjob_allowance(job.id.sequence) == 0
+        {
             return "Not Running: Number of concurrent running subjobs limit reached";
         }
         if !self.known.contains_key(&job.class) {
@@ -72,7 +71,10 @@ fn obstacle(plan: &Plan, demand: &Demand) -> String {
     let packed = demand.place.arrangement == Arrangement::Pack;
     let chunk = if packed { demand.packed() } else { demand.chunks[obstacle.chunk].clone() };
     if obstacle.placed > 0 {
-        return format!("Not enough free nodes available (room for {} of {} chunks)", obstacle.placed, chunk.count);
+        return format!(
+            "Not enough free nodes available (room for {} of {} chunks)",
+            obstacle.placed, chunk.count
+        );
     }
     let mut shortages: BTreeMap<Shortage, Vec<usize>> = BTreeMap::new();
     for node in 0..plan.nodes.len() {
@@ -84,8 +86,12 @@ fn obstacle(plan: &Plan, demand: &Demand) -> String {
     }
     match shortages.into_iter().max_by_key(|(_, nodes)| nodes.len()) {
         Some((Shortage::Amount(name), nodes)) => {
-            let free = nodes.iter().map(|node| plan.nodes[*node]).map(|(node, load)| (node.capacity - load.assigned).get(name));
-            let [wanted, free] = [chunk.amounts.get(name), free.max().unwrap_or(0)].map(|amount| fit::show_amount(name, amount));
+            let free = nodes
+                .iter()
+                .map(|node| plan.nodes[*node])
+                .map(|(node, load)| (node.capacity - load.assigned).get(name));
+            let [wanted, free] = [chunk.amounts.get(name), free.max().unwrap_or(0)]
+                .map(|amount| fit::show_amount(name, amount));
             format!("Insufficient amount of resource: {name} (needs {wanted} on a node, {free} free)")
         }
         Some((Shortage::Exclusive, _)) => "Other jobs have the nodes to themselves".into(),

@@ -6,7 +6,10 @@
 mod explain;
 mod plan;
 
-use std::{cmp::Reverse, collections::{BTreeMap, BinaryHeap}};
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BinaryHeap},
+};
 
 use imbl::OrdMap;
 use qorum_common::{attribute::queue, job_id::JobId};
@@ -25,7 +28,9 @@ const MOST_CHUNKS_IN_A_PASS: usize = 4096;
 pub fn schedule(state: &State, up: &UpNodes) -> Vec<Start> {
     let mut classes: Vec<_> = (state.jobs.ready().iter())
         .filter(|(class, _)| state.is_starting(&class.queue))
-        .map(|(class, jobs)| (class, state.queues[&class.queue].integer(queue::PRIORITY).unwrap_or(0), jobs.iter()))
+        .map(|(class, jobs)| {
+            (class, state.queues[&class.queue].integer(queue::PRIORITY).unwrap_or(0), jobs.iter())
+        })
         .collect();
     let mut next = BinaryHeap::new();
     for (position, (_, priority, jobs)) in classes.iter_mut().enumerate() {
@@ -48,7 +53,12 @@ pub fn schedule(state: &State, up: &UpNodes) -> Vec<Start> {
             let Ok(seats) = plan.place(&class.demand) else { continue 'classes };
             let nodes = plan.take(&class.demand, &seats);
             (*allowance, chunks) = (*allowance - 1, chunks + nodes.len());
-            starts.push(Start { sequence: run.sequence, index: run.index, boot_id: up[nodes[0].as_str()].clone(), nodes });
+            starts.push(Start {
+                sequence: run.sequence,
+                index: run.index,
+                boot_id: up[nodes[0].as_str()].clone(),
+                nodes,
+            });
         }
         next.extend(jobs.next().map(|id| (priority, Reverse(*id), position)));
     }

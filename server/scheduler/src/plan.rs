@@ -33,7 +33,8 @@ impl<'a> Plan<'a> {
     pub fn place(&self, demand: &Demand) -> Result<Vec<usize>, Obstacle> {
         if demand.place.arrangement == Arrangement::Pack {
             let whole = demand.packed();
-            let node = (0..self.nodes.len()).find(|node| self.room(*node, Amounts::default(), demand, &whole).is_ok());
+            let node = (0..self.nodes.len())
+                .find(|node| self.room(*node, Amounts::default(), demand, &whole).is_ok());
             return node.map(|node| vec![node; demand.chunk_count() as usize]).ok_or_else(Obstacle::default);
         }
         // The choosiest chunks go first, so that the others do not take the only nodes that suit them.
@@ -65,7 +66,13 @@ impl<'a> Plan<'a> {
     }
 
     /// How many of a chunk fit on a node of which the same job has already taken `own`.
-    pub fn room(&self, node: usize, own: Amounts, demand: &Demand, chunk: &ChunkDemand) -> Result<u64, Shortage> {
+    pub fn room(
+        &self,
+        node: usize,
+        own: Amounts,
+        demand: &Demand,
+        chunk: &ChunkDemand,
+    ) -> Result<u64, Shortage> {
         let (node, load) = self.nodes[node];
         match fit::room(node, load.assigned + own, chunk) {
             wrong_node @ Err(Shortage::Property(_)) => wrong_node,

@@ -22,8 +22,13 @@ impl State {
 
     pub(crate) fn may_submit(&self, caller: &Caller) -> Result<(), Refusal> {
         // A node runs a job by its user's name, whatever uid the name had where it was submitted.
-        if (caller.root || caller.user == "root") && !caller.administrator && !self.lists(server::ACL_ROOTS, caller) {
-            return Err(error::BAD_USER.because("root may submit only on a head, or where acl_roots allows it"));
+        if (caller.root || caller.user == "root")
+            && !caller.administrator
+            && !self.lists(server::ACL_ROOTS, caller)
+        {
+            return Err(
+                error::BAD_USER.because("root may submit only on a head, or where acl_roots allows it")
+            );
         }
         Ok(())
     }
@@ -35,7 +40,8 @@ impl State {
             user == caller.user
                 && match host.strip_prefix('*') {
                     Some(domain) => {
-                        !caller.on_node && caller.host.to_ascii_lowercase().ends_with(&domain.to_ascii_lowercase())
+                        !caller.on_node
+                            && caller.host.to_ascii_lowercase().ends_with(&domain.to_ascii_lowercase())
                     }
                     None => host.eq_ignore_ascii_case(&caller.host),
                 }
@@ -61,7 +67,9 @@ impl<'a> Actor<'a> {
 
     pub(crate) fn may_change(&self, owner: &str) -> Result<Privilege, Refusal> {
         match self.privilege_over(owner) {
-            Privilege::Anyone => Err(error::UNAUTHORIZED.because("only its owner or an operator may change a job")),
+            Privilege::Anyone => {
+                Err(error::UNAUTHORIZED.because("only its owner or an operator may change a job"))
+            }
             privilege => Ok(privilege),
         }
     }

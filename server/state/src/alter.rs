@@ -16,9 +16,16 @@ use crate::{
 };
 
 /// One change to a job's attributes, at submission or later, if the caller may make it.
-pub fn set(change: &Change, caller: &Caller, privilege: Privilege, attributes: &mut Attributes) -> Result<(), Refusal> {
+pub fn set(
+    change: &Change,
+    caller: &Caller,
+    privilege: Privilege,
+    attributes: &mut Attributes,
+) -> Result<(), Refusal> {
     let key = change.attribute.key;
-    if change.attribute.writer > privilege || change.resource.is_some_and(|resource| resource.role == Role::Reported) {
+    if change.attribute.writer > privilege
+        || change.resource.is_some_and(|resource| resource.role == Role::Reported)
+    {
         return Err(error::READ_ONLY.naming(format!(" {}", change.name()), ""));
     }
     if change.attribute.kind == Kind::Path && change.operation == Operation::Unset {
@@ -32,9 +39,12 @@ pub fn set(change: &Change, caller: &Caller, privilege: Privilege, attributes: &
     if key == job::HOLDS {
         let new_holds = attributes.get(job::HOLDS).unwrap_or_default();
         for (hold, needed) in [(b'o', Privilege::Operator), (b's', Privilege::Manager)] {
-            let touched = change.value.contains(&hold) || old_holds.contains(&hold) != new_holds.contains(&hold);
+            let touched =
+                change.value.contains(&hold) || old_holds.contains(&hold) != new_holds.contains(&hold);
             if touched && privilege < needed {
-                return Err(error::UNAUTHORIZED.because("an o hold needs an operator, and an s hold a manager"));
+                return Err(
+                    error::UNAUTHORIZED.because("an o hold needs an operator, and an s hold a manager")
+                );
             }
         }
     }
@@ -59,7 +69,8 @@ impl State {
         let jobs: Vec<Arc<Job>> = match &target.subjobs {
             // An array's holds also cover the subjobs that ran and wait again.
             None if changes.iter().all(|change| change.attribute.key == job::HOLDS) => {
-                let requeued = self.jobs.live_subjobs(target.job.id.sequence).filter(|job| job.execution.is_none());
+                let requeued =
+                    self.jobs.live_subjobs(target.job.id.sequence).filter(|job| job.execution.is_none());
                 [&target.job].into_iter().chain(requeued).cloned().collect()
             }
             None => vec![target.job],
@@ -69,7 +80,8 @@ impl State {
             }
             Some(_) => target.live_subjobs(self)?,
         };
-        let altered: Vec<Job> = jobs.iter().map(|job| self.altered(actor, job, changes)).collect::<Result<_, _>>()?;
+        let altered: Vec<Job> =
+            jobs.iter().map(|job| self.altered(actor, job, changes)).collect::<Result<_, _>>()?;
         for (old, new) in jobs.iter().zip(altered) {
             let new = self.put(new);
             if new.execution.is_some() && new.class.walltime != old.class.walltime {
@@ -82,11 +94,16 @@ impl State {
     fn altered(&self, actor: &Actor, old: &Job, changes: &[Change]) -> Result<Job, Refusal> {
         let privilege = actor.may_change(&old.class.user)?;
         let running = old.execution.is_some();
-        let changes_resource =
-            |name| changes.iter().any(|change| change.attribute.key == job::RESOURCES && change.resource_name() == name);
+        let changes_resource = |name| {
+            changes
+                .iter()
+                .any(|change| change.attribute.key == job::RESOURCES && change.resource_name() == name)
+        };
         let changes_request = changes.iter().any(|change| change.attribute.key == job::RESOURCES);
         let mut attributes = match changes_request && !running {
-            true => request::as_asked(&old.attributes, old.implicit_select, changes_resource(resource::SELECT)),
+            true => {
+                request::as_asked(&old.attributes, old.implicit_select, changes_resource(resource::SELECT))
+            }
             false => old.attributes.clone(),
         };
         for change in changes {
@@ -100,12 +117,17 @@ impl State {
         let mut job = Job { modified: self.now, ..old.clone() };
         if changes_request {
             let (user, queue) = (old.class.user.clone(), old.class.queue.clone());
-            let rules = Rules { queue_name: &old.class.queue, queue: &self.queues[&queue], server: &self.attributes };
+            let rules =
+                Rules { queue_name: &old.class.queue, queue: &self.queues[&queue], server: &self.attributes };
             job.default_walltime &= !changes_resource(resource::WALLTIME);
             if running {
                 let walltime = attributes.amount(job::RESOURCES, resource::WALLTIME);
-                if privilege < Privilege::Operator && walltime.unwrap_or(u64::MAX) > old.class.walltime.unwrap_or(u64::MAX) {
-                    return Err(error::UNAUTHORIZED.because("only an operator may raise a running job's walltime"));
+                if privilege < Privilege::Operator
+                    && walltime.unwrap_or(u64::MAX) > old.class.walltime.unwrap_or(u64::MAX)
+                {
+                    return Err(
+                        error::UNAUTHORIZED.because("only an operator may raise a running job's walltime")
+                    );
                 }
                 rules.check_limits(&attributes)?;
                 job.class = Arc::new(Class { walltime, ..(*old.class).clone() });

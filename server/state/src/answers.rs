@@ -14,7 +14,10 @@ pub const OLDEST_RETRY_SECONDS: u32 = 300;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Answer {
-    Submitted { sequence: u64, is_array: bool },
+    Submitted {
+        sequence: u64,
+        is_array: bool,
+    },
     /// Whatever these do not name was done.
     Done(Arc<[Refusal]>),
 }
@@ -63,7 +66,11 @@ impl Refusals {
         if self.0.len() >= Self::DISTINCT {
             refusal.advice.clear();
         }
-        match self.0.iter_mut().find(|known| known.message == refusal.message && known.advice == refusal.advice) {
+        match self
+            .0
+            .iter_mut()
+            .find(|known| known.message == refusal.message && known.advice == refusal.advice)
+        {
             Some(known) => known.operands.push(operand as u32),
             None => self.0.push(Refusal { operands: vec![operand as u32], ..refusal }),
         }

@@ -58,7 +58,12 @@ impl Target {
             }
             named => {
                 let is_named = |index| named.as_ref().is_none_or(|named| named.position(index).is_some());
-                state.jobs.live_subjobs(sequence).filter(|job| job.id.index.is_some_and(is_named)).cloned().collect()
+                state
+                    .jobs
+                    .live_subjobs(sequence)
+                    .filter(|job| job.id.index.is_some_and(is_named))
+                    .cloned()
+                    .collect()
             }
         };
         if live.is_empty() { Err(error::UNKNOWN_JOB.into()) } else { Ok(live) }
@@ -71,7 +76,13 @@ impl State {
         !self.bulks.is_empty()
     }
 
-    pub(crate) fn begin_bulk(&mut self, key: Digest, caller: Caller, change: ChangeJobs, events: &mut Vec<Event>) {
+    pub(crate) fn begin_bulk(
+        &mut self,
+        key: Digest,
+        caller: Caller,
+        change: ChangeJobs,
+        events: &mut Vec<Event>,
+    ) {
         let (caller, change) = (Arc::new(caller), Arc::new(change));
         self.step(Bulk { key, caller, change, done: 0, refusals: Refusals::default() }, events);
     }
@@ -84,9 +95,10 @@ impl State {
 
     fn step(&mut self, mut bulk: Bulk, events: &mut Vec<Event>) {
         let action = match bulk.change.action.as_ref().and_then(|action| action.kind.as_ref()) {
-            Some(job_action::Kind::Delete(delete)) => {
-                Ok(Action::Delete { force: delete.force, by: format!("{}@{}", bulk.caller.user, bulk.caller.host).into() })
-            }
+            Some(job_action::Kind::Delete(delete)) => Ok(Action::Delete {
+                force: delete.force,
+                by: format!("{}@{}", bulk.caller.user, bulk.caller.host).into(),
+            }),
             Some(job_action::Kind::Alter(alter)) => {
                 let changes = alter.settings.iter().map(|setting| Change::check(Object::Job, setting));
                 changes.collect::<Result<_, _>>().map(Action::Alter)
@@ -102,7 +114,8 @@ impl State {
             let outcome = self.target(name).and_then(|target| {
                 actor.may_change(&target.job.class.user)?;
                 let walked = target.subjobs.as_ref().zip(target.job.array.as_ref());
-                work += walked.map_or(0, |(named, array)| named.count().min(array.indices.count()).into()) / INDICES_PER_WORK;
+                work += walked.map_or(0, |(named, array)| named.count().min(array.indices.count()).into())
+                    / INDICES_PER_WORK;
                 match action.as_ref().map_err(Refusal::clone)? {
                     Action::Delete { force, by } => self.delete(target, *force, by, events),
                     Action::Alter(changes) => {
@@ -126,7 +139,8 @@ impl State {
 
     /// A job that is not live is unknown here. History may know better.
     fn target(&self, name: &str) -> Result<Target, Refusal> {
-        let named = JobRef::parse(name).ok().filter(|named| named.is_on(&self.name)).ok_or(error::UNKNOWN_JOB)?;
+        let named =
+            JobRef::parse(name).ok().filter(|named| named.is_on(&self.name)).ok_or(error::UNKNOWN_JOB)?;
         let job = self.jobs.get(JobId::whole(named.sequence)).ok_or(error::UNKNOWN_JOB)?;
         Ok(Target { job: Arc::clone(job), subjobs: named.subjobs })
     }

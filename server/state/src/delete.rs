@@ -5,7 +5,7 @@ use std::sync::Arc;
 use qorum_common::attribute::queue;
 use qorum_proto::Refusal;
 
-use crate::{Ending, Event, Job, Name, State, bulk::Target, ranges::Ranges};
+use crate::{Ending, Event, Job, Name, State, bulk::Target};
 
 const DEFAULT_KILL_DELAY_SECONDS: u32 = 10;
 /// 256 plus SIGKILL.
@@ -18,17 +18,25 @@ impl State {
         set.map_or(DEFAULT_KILL_DELAY_SECONDS, |seconds| seconds as u32)
     }
 
-    pub(crate) fn delete(&mut self, target: Target, force: bool, by: &Name, events: &mut Vec<Event>) -> Result<(), Refusal> {
+    pub(crate) fn delete(
+        &mut self,
+        target: Target,
+        force: bool,
+        by: &Name,
+        events: &mut Vec<Event>,
+    ) -> Result<(), Refusal> {
         let Some(mut array) = target.job.array.clone() else {
-            let job = if target.subjobs.is_none() { target.job } else { target.live_subjobs(self)?.remove(0) };
+            let job =
+                if target.subjobs.is_none() { target.job } else { target.live_subjobs(self)?.remove(0) };
             self.delete_one(job, force, by, events);
             return Ok(());
         };
         let any_waited = match target.subjobs {
-            None => std::mem::replace(&mut array.waiting, Ranges::default()).count() > 0,
+            None => std::mem::take(&mut array.waiting).count() > 0,
             Some(_) => array.remove(target.indices()),
         };
-        let live = target.live_subjobs(self).or_else(|none| if any_waited { Ok(Vec::new()) } else { Err(none) })?;
+        let live =
+            target.live_subjobs(self).or_else(|none| if any_waited { Ok(Vec::new()) } else { Err(none) })?;
         self.change(&target.job, |job| {
             job.array = Some(array);
             if target.subjobs.is_none() {

@@ -107,7 +107,9 @@ impl Demand {
     }
 
     pub fn total(&self) -> Amounts {
-        self.chunks.iter().fold(Amounts::default(), |sum, chunk| sum + chunk.amounts.times(chunk.count.into()))
+        self.chunks
+            .iter()
+            .fold(Amounts::default(), |sum, chunk| sum + chunk.amounts.times(chunk.count.into()))
     }
 }
 
@@ -125,7 +127,8 @@ impl Class {
     /// None unless the attributes hold a completed request.
     pub(crate) fn of(user: Name, queue: Name, attributes: &Attributes) -> Option<Self> {
         let select = attributes.text(job::SCHEDSELECT)?.parse().ok()?;
-        let place = str::from_utf8(attributes.resource(job::RESOURCES, resource::PLACE)?).ok()?.parse().ok()?;
+        let place =
+            str::from_utf8(attributes.resource(job::RESOURCES, resource::PLACE)?).ok()?.parse().ok()?;
         let walltime = attributes.amount(job::RESOURCES, resource::WALLTIME);
         Some(Self { user, queue, walltime, demand: Demand::new(&select, place) })
     }

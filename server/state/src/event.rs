@@ -47,10 +47,30 @@ pub enum Event {
     ProgramDropped(Digest),
     Started(Arc<Job>),
     WalltimeChanged(Arc<Job>),
-    Kill { node: Name, run: Run, delay_seconds: u32 },
+    Kill {
+        node: Name,
+        run: Run,
+        delay_seconds: u32,
+    },
     /// The node's report of a run's end is dealt with.
-    RunOver { node: Name, run: Run },
+    RunOver {
+        node: Name,
+        run: Run,
+    },
     /// The job has left memory.
     Finished(Arc<Job>),
-    HistoryExpired { before: i64, live_environments: OrdMap<Digest, u32> },
+    HistoryExpired {
+        before: i64,
+        live_environments: OrdMap<Digest, u32>,
+    },
+}
+
+impl Event {
+    /// Whether it changes history, scripts or environments, which every head keeps beside the state.
+    pub fn changes_store(&self) -> bool {
+        matches!(
+            self,
+            Self::BlobAdded(..) | Self::ProgramDropped(_) | Self::Finished(_) | Self::HistoryExpired { .. }
+        )
+    }
 }

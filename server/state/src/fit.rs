@@ -79,9 +79,15 @@ pub fn impossibility(state: &State, demand: &Demand) -> Option<String> {
         distinct.sort();
         distinct.dedup();
         distinct.into_iter().find_map(|chunk| too_few(state, chunk, scattered)).or_else(|| {
-            let all = (demand.chunks.len() > 1).then(|| nodes().fold(Amounts::default(), |sum, n| sum + n.capacity))?;
-            let ((name, wanted), most) = demand.total().iter().zip(all.0).find(|((_, wanted), most)| wanted > most)?;
-            Some(format!("it asks for {} in all, and the nodes have {}", show(name, wanted), show(name, most)))
+            let all = (demand.chunks.len() > 1)
+                .then(|| nodes().fold(Amounts::default(), |sum, n| sum + n.capacity))?;
+            let ((name, wanted), most) =
+                demand.total().iter().zip(all.0).find(|((_, wanted), most)| wanted > most)?;
+            Some(format!(
+                "it asks for {} in all, and the nodes have {}",
+                show(name, wanted),
+                show(name, most)
+            ))
         })
     };
     reason.filter(|_| !state.nodes.is_empty() && nodes().all(|node| node.facts.is_some()))
@@ -102,17 +108,23 @@ fn too_few(state: &State, chunk: &ChunkDemand, one_each: bool) -> Option<String>
     Some(match shortage.filter(|_| places == 0) {
         Some(Shortage::Amount(name)) => {
             let unsized_chunk = ChunkDemand { amounts: Amounts::default(), ..chunk.clone() };
-            let matching = state.nodes.values().filter(|node| room(node, Amounts::default(), &unsized_chunk).is_ok());
+            let matching =
+                state.nodes.values().filter(|node| room(node, Amounts::default(), &unsized_chunk).is_ok());
             let most = matching.map(|node| node.capacity.get(name)).max().unwrap_or(0);
             match chunk.amounts.get(name) {
                 wanted if wanted > most => {
-                    format!("it asks for {} on one node, and the most is {}", show(name, wanted), show(name, most))
+                    format!(
+                        "it asks for {} on one node, and the most is {}",
+                        show(name, wanted),
+                        show(name, most)
+                    )
                 }
                 wanted => format!("no node with {} has the rest of the chunk too", show(name, wanted)),
             }
         }
         Some(_) => {
-            let properties: Vec<String> = chunk.properties.iter().map(|(name, value)| format!("{name}={value}")).collect();
+            let properties: Vec<String> =
+                chunk.properties.iter().map(|(name, value)| format!("{name}={value}")).collect();
             format!("no node has {}", properties.join(" and "))
         }
         None => format!("it asks for {} such chunks, and the nodes can hold {places}", chunk.count),

@@ -87,7 +87,9 @@ impl Job {
 
     /// Whether it, or for an array one of its subjobs, would start if there were room.
     pub fn is_ready(&self) -> bool {
-        !self.held && self.execution.is_none() && self.array.as_ref().is_none_or(|array| array.waiting_count() > 0)
+        !self.held
+            && self.execution.is_none()
+            && self.array.as_ref().is_none_or(|array| array.waiting_count() > 0)
     }
 
     /// The current run, if there is one.
@@ -117,7 +119,8 @@ impl Job {
     pub(crate) fn set_attributes(&mut self, attributes: Attributes, now: i64) {
         self.held = is_held(&attributes);
         self.attributes = attributes;
-        self.eligible = if self.held && self.execution.is_none() { None } else { self.eligible.or(Some(now)) };
+        self.eligible =
+            if self.held && self.execution.is_none() { None } else { self.eligible.or(Some(now)) };
     }
 }
 

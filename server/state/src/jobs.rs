@@ -86,7 +86,9 @@ impl Jobs {
 /// Counts up or down, and keeps no zeros.
 fn tally<K: Ord + Clone>(counts: &mut OrdMap<K, u32>, key: K, by: i32) {
     match counts.entry(key) {
-        Entry::Vacant(entry) => drop(entry.insert(u32::try_from(by).expect("only what was counted is discounted"))),
+        Entry::Vacant(entry) => {
+            entry.insert(u32::try_from(by).expect("only what was counted is discounted"));
+        }
         Entry::Occupied(entry) if entry.get().wrapping_add_signed(by) == 0 => drop(entry.remove()),
         Entry::Occupied(mut entry) => *entry.get_mut() = entry.get().wrapping_add_signed(by),
     }
@@ -113,7 +115,13 @@ impl State {
     }
 
     /// Moves a job to history, and its array too if this was the last of it.
-    pub(crate) fn finish(&mut self, id: JobId, deleted_by: Option<&Name>, ending: Ending, events: &mut Vec<Event>) {
+    pub(crate) fn finish(
+        &mut self,
+        id: JobId,
+        deleted_by: Option<&Name>,
+        ending: Ending,
+        events: &mut Vec<Event>,
+    ) {
         let Some(mut job) = self.jobs.all.remove(&id) else { return };
         self.jobs.index(&job, -1);
         self.vacate(&job);
@@ -132,7 +140,13 @@ impl State {
     }
 
     /// Notes how some subjobs ended, and finishes the array if none is left.
-    pub(crate) fn settle_array(&mut self, sequence: u64, deleted: bool, failed: bool, events: &mut Vec<Event>) {
+    pub(crate) fn settle_array(
+        &mut self,
+        sequence: u64,
+        deleted: bool,
+        failed: bool,
+        events: &mut Vec<Event>,
+    ) {
         let Some(job) = self.jobs.get(JobId::whole(sequence)).cloned() else { return };
         let Some(array) = &job.array else { return };
         let (any_deleted, any_failed) = (array.any_deleted || deleted, array.any_failed || failed);

@@ -96,7 +96,9 @@ impl State {
         self.now = command.time;
         match command.kind {
             Some(command::Kind::Ask(ask)) => self.ask(ask, events),
-            Some(command::Kind::StartRuns(runs)) => runs.starts.into_iter().for_each(|run| self.start(run, events)),
+            Some(command::Kind::StartRuns(runs)) => {
+                runs.starts.into_iter().for_each(|run| self.start(run, events))
+            }
             Some(command::Kind::EndRuns(runs)) => {
                 runs.ends.into_iter().for_each(|end| self.end(&runs.node, end, events));
             }
@@ -121,9 +123,12 @@ impl State {
         let caller = ask.caller.unwrap_or_default();
         let answer = match ask.kind {
             _ if ask.age_seconds > answers::OLDEST_RETRY_SECONDS => Answer::refused(
-                error::INVALID_REQUEST.because("it was first sent too long ago to tell whether it took effect"),
+                error::INVALID_REQUEST
+                    .because("it was first sent too long ago to tell whether it took effect"),
             ),
-            Some(ask::Kind::Submission(job)) => self.submit(&caller, job, events).unwrap_or_else(Answer::refused),
+            Some(ask::Kind::Submission(job)) => {
+                self.submit(&caller, job, events).unwrap_or_else(Answer::refused)
+            }
             Some(ask::Kind::ChangeJobs(change)) => return self.begin_bulk(key, caller, change, events),
             Some(ask::Kind::Manage(manage)) => self.manage(&caller, &manage),
             None => Answer::refused(error::UNSUPPORTED.into()),
@@ -138,7 +143,9 @@ impl State {
 
     /// A server attribute, or its default.
     pub fn setting(&self, key: Key) -> Option<&[u8]> {
-        self.attributes.get(key).or_else(|| attribute::by_key(Object::Server, key)?.default.map(str::as_bytes))
+        self.attributes
+            .get(key)
+            .or_else(|| attribute::by_key(Object::Server, key)?.default.map(str::as_bytes))
     }
 
     pub fn is_on(&self, key: Key) -> bool {

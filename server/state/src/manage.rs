@@ -38,7 +38,12 @@ impl State {
         Answer::Done(refusals.0.into())
     }
 
-    fn manage_one(&mut self, manage: &Manage, name: &str, changes: &Result<Vec<Change>, Refusal>) -> Result<(), Refusal> {
+    fn manage_one(
+        &mut self,
+        manage: &Manage,
+        name: &str,
+        changes: &Result<Vec<Change>, Refusal>,
+    ) -> Result<(), Refusal> {
         let changes = changes.as_ref().map_err(Refusal::clone)?;
         let changed = |mut attributes: Attributes| {
             changes.iter().try_for_each(|change| change.apply(&mut attributes)).map(|()| attributes)
@@ -46,18 +51,24 @@ impl State {
         match (manage.object(), manage.verb()) {
             (Object::Server, Verb::Set) if names_server(name, &self.name) => {
                 let attributes = changed(self.attributes.clone())?;
-                if let Some(queue) = attributes.text(server::DEFAULT_QUEUE).filter(|queue| !self.queues.contains_key(*queue)) {
+                if let Some(queue) =
+                    attributes.text(server::DEFAULT_QUEUE).filter(|queue| !self.queues.contains_key(*queue))
+                {
                     return Err(self.unknown_queue(queue));
                 }
                 self.attributes = attributes;
             }
-            (Object::Server, Verb::Set) => return Err(error::NO_SERVER.because(format!("this server is {}", self.name))),
+            (Object::Server, Verb::Set) => {
+                return Err(error::NO_SERVER.because(format!("this server is {}", self.name)));
+            }
             (Object::Server | Object::Job, _) => {
                 return Err(error::INVALID_REQUEST.because("only queues and nodes are created and deleted"));
             }
             (Object::Queue, verb) => match (verb, self.queues.get(name)) {
                 (Verb::Create, Some(_)) => return Err(error::QUEUE_EXISTS.into()),
-                (Verb::Create, None) => self.put_queue(new_queue_name(name)?, changed(Attributes::default())?)?,
+                (Verb::Create, None) => {
+                    self.put_queue(new_queue_name(name)?, changed(Attributes::default())?)?
+                }
                 (_, None) => return Err(self.unknown_queue(name)),
                 (Verb::Set, Some(queue)) => self.put_queue(name.into(), changed(queue.clone())?)?,
                 (Verb::Delete, Some(_)) => self.delete_queue(name)?,
@@ -72,7 +83,9 @@ impl State {
                         self.nodes.remove(name);
                         return Ok(());
                     }
-                    (Verb::Delete, Some(_)) => return Err(error::OBJECT_BUSY.because("jobs are running on it")),
+                    (Verb::Delete, Some(_)) => {
+                        return Err(error::OBJECT_BUSY.because("jobs are running on it"));
+                    }
                 };
                 node.define(changed(node.attributes.clone())?, node.facts);
                 self.nodes.insert(node.name.clone(), node);
@@ -105,7 +118,9 @@ fn checked(manage: &Manage, privilege: Privilege) -> Result<Vec<Change>, Refusal
     let unauthorized = |needed| error::UNAUTHORIZED.because(format!("this needs {needed} of the server"));
     match manage.verb() {
         _ if privilege < Privilege::Operator => return Err(unauthorized("an operator or manager")),
-        Verb::Create | Verb::Delete if privilege < Privilege::Manager => return Err(unauthorized("a manager")),
+        Verb::Create | Verb::Delete if privilege < Privilege::Manager => {
+            return Err(unauthorized("a manager"));
+        }
         _ => {}
     }
     let check = |setting| {
@@ -127,22 +142,33 @@ fn has_effect(object: Object, change: &Change) -> bool {
     let key: Key = change.attribute.key;
     match (object, key) {
         (Object::Node, node::RESOURCES_AVAILABLE) => matches!(resource.role, Role::Consumed | Role::Matched),
-        (Object::Queue, queue::DEFAULT_CHUNK) | (Object::Server, server::DEFAULT_CHUNK) => resource.is_in_chunks(),
+        (Object::Queue, queue::DEFAULT_CHUNK) | (Object::Server, server::DEFAULT_CHUNK) => {
+            resource.is_in_chunks()
+        }
         (Object::Queue, queue::RESOURCES_DEFAULT) | (Object::Server, server::RESOURCES_DEFAULT) => {
             resource.role != Role::Reported && resource.name != resource::SELECT
         }
-        _ => resource.role == Role::Consumed || [resource::WALLTIME, resource::NODECT, resource::MPIPROCS].contains(&resource.name),
+        _ => {
+            resource.role == Role::Consumed
+                || [resource::WALLTIME, resource::NODECT, resource::MPIPROCS].contains(&resource.name)
+        }
     }
 }
 
 fn new_name(name: &str) -> Result<Name, Refusal> {
-    Kind::Word.canonical(name.as_bytes()).map(|_| name.into()).map_err(|bad| error::BAD_OBJECT_NAME.because(bad))
+    Kind::Word
+        .canonical(name.as_bytes())
+        .map(|_| name.into())
+        .map_err(|bad| error::BAD_OBJECT_NAME.because(bad))
 }
 
 /// It starts with a letter, which is how `qstat` tells it from a job id.
 fn new_queue_name(name: &str) -> Result<Name, Refusal> {
     if name.len() > QUEUE_NAME_BYTES || !name.starts_with(|first: char| first.is_ascii_alphabetic()) {
-        let advice = format!("{} is not a queue name: start with a letter, and use 15 characters at most", quoted(name));
+        let advice = format!(
+            "{} is not a queue name: start with a letter, and use 15 characters at most",
+            quoted(name)
+        );
         return Err(error::BAD_OBJECT_NAME.because(advice));
     }
     new_name(name)

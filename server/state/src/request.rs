@@ -25,7 +25,9 @@ pub struct Completed {
 
 impl Rules<'_> {
     fn setting(&self, in_queue: Key, in_server: Key, resource: &Resource) -> Option<&[u8]> {
-        self.queue.resource(in_queue, resource.name).or_else(|| self.server.resource(in_server, resource.name))
+        self.queue
+            .resource(in_queue, resource.name)
+            .or_else(|| self.server.resource(in_server, resource.name))
     }
 
     fn maximum(&self, resource: &Resource) -> Option<&[u8]> {
@@ -50,7 +52,8 @@ impl Rules<'_> {
 
     /// From attributes that hold only what was asked for.
     pub fn complete(&self, asked: &Attributes) -> Result<Completed, Refusal> {
-        let value = |name| asked.resource(job::RESOURCES, name).map(|value| value.to_str_lossy().into_owned());
+        let value =
+            |name| asked.resource(job::RESOURCES, name).map(|value| value.to_str_lossy().into_owned());
         let in_chunks = || resource::TABLE.iter().filter(|resource| resource.is_in_chunks());
         let mut added: Vec<(&str, String)> = Vec::new();
 
@@ -64,13 +67,19 @@ impl Rules<'_> {
                 text.parse::<Select>()?
             }
             None if value(resource::PLACE).is_some() => {
-                return Err(error::PLACE_WITHOUT_SELECT.because("say what to place, such as -l select=2:ncpus=1"));
+                return Err(
+                    error::PLACE_WITHOUT_SELECT.because("say what to place, such as -l select=2:ncpus=1")
+                );
             }
             None => {
                 let mut resources: Vec<_> = in_chunks()
                     .filter_map(|resource| {
-                        let cpus = || self.chunk_default(resource).filter(|_| resource.name == resource::NCPUS);
-                        Some((resource, value(resource.name).or_else(|| self.job_default(resource)).or_else(cpus)?))
+                        let cpus =
+                            || self.chunk_default(resource).filter(|_| resource.name == resource::NCPUS);
+                        Some((
+                            resource,
+                            value(resource.name).or_else(|| self.job_default(resource)).or_else(cpus)?,
+                        ))
                     })
                     .collect();
                 resources.sort_by_key(|(resource, _)| resource.name);
@@ -91,7 +100,8 @@ impl Rules<'_> {
         }
         added.push((resource::NODECT, select.chunk_count().to_string()));
 
-        let [walltime, place] = [resource::WALLTIME, resource::PLACE].map(|name| resource::find(name).expect("built in"));
+        let [walltime, place] =
+            [resource::WALLTIME, resource::PLACE].map(|name| resource::find(name).expect("built in"));
         let default_walltime = value(walltime.name).is_none();
         if default_walltime {
             let most = || self.maximum(walltime).map(|most| most.to_str_lossy().into_owned());
@@ -103,7 +113,11 @@ impl Rules<'_> {
         }
 
         let schedselect = select.to_string();
-        let added = added.iter().map(|(resource, value)| Entry { key: job::RESOURCES, resource, value: value.as_bytes() });
+        let added = added.iter().map(|(resource, value)| Entry {
+            key: job::RESOURCES,
+            resource,
+            value: value.as_bytes(),
+        });
         let schedselect = Entry { key: job::SCHEDSELECT, resource: "", value: schedselect.as_bytes() };
         let attributes = asked.iter().chain(added).chain([schedselect]).collect();
         self.check_limits(&attributes)?;
@@ -116,7 +130,9 @@ impl Rules<'_> {
             let least = self.queue.resource(queue::RESOURCES_MIN, resource.name);
             let over = self.maximum(resource).filter(|most| resource.kind.compare(entry.value, most).is_gt());
             let under = least.filter(|least| resource.kind.compare(entry.value, least).is_lt());
-            if let Some((bound, word)) = over.map(|most| (most, "most")).or(under.map(|least| (least, "least"))) {
+            if let Some((bound, word)) =
+                over.map(|most| (most, "most")).or(under.map(|least| (least, "least")))
+            {
                 return Err(error::EXCEEDS_LIMITS.because(format!(
                     "it asks for {}={}, and the {word} in queue {} is {}",
                     resource.name,
@@ -147,10 +163,12 @@ fn total(select: &Select, resource: &Resource) -> Result<Option<String>, Refusal
         return Ok(None);
     }
     let total = if resource.kind == Kind::Size {
-        Size::total(naming().filter_map(|(size, count)| Some((size.parse().ok()?, count)))).map(|size| size.to_string())
+        Size::total(naming().filter_map(|(size, count)| Some((size.parse().ok()?, count))))
+            .map(|size| size.to_string())
     } else {
         let most = if resource.name == resource::MPIPROCS { limits::RANKS } else { i32::MAX as u64 };
-        let amounts = select.0.iter().filter_map(|chunk| Some(chunk.amount(resource.name)? * u64::from(chunk.count)));
+        let amounts =
+            select.0.iter().filter_map(|chunk| Some(chunk.amount(resource.name)? * u64::from(chunk.count)));
         Some(amounts.sum::<u64>()).filter(|sum| *sum <= most).map(|sum| sum.to_string())
     };
     let too_large = || format!("the chunks add up to too large a value of {}", resource.name);

@@ -21,19 +21,24 @@ const NOTE_BYTES: usize = 16 << 10;
 impl State {
     /// Whether any of a queue's jobs may start.
     pub fn is_starting(&self, queue: &str) -> bool {
-        self.is_on(server::SCHEDULING) && self.queues.get(queue).is_some_and(|queue| queue.is_true(queue::STARTED))
+        self.is_on(server::SCHEDULING)
+            && self.queues.get(queue).is_some_and(|queue| queue.is_true(queue::STARTED))
     }
 
     /// How many more subjobs of an array may run at once. For a plain job, any number.
     pub fn subjob_allowance(&self, sequence: u64) -> u32 {
-        let most = self.jobs.get(JobId::whole(sequence)).and_then(|job| job.attributes.integer(job::MAX_RUN_SUBJOBS));
+        let most = self
+            .jobs
+            .get(JobId::whole(sequence))
+            .and_then(|job| job.attributes.integer(job::MAX_RUN_SUBJOBS));
         most.map_or(u32::MAX, |most| (most as u32).saturating_sub(self.jobs.running_subjobs(sequence)))
     }
 
     pub(crate) fn start(&mut self, start: Start, events: &mut Vec<Event>) {
         let id = JobId { sequence: start.sequence, index: start.index };
         let parent = self.jobs.get(JobId::whole(id.sequence)).zip(id.index);
-        let fresh = parent.filter(|(job, index)| job.array.as_ref().is_some_and(|array| array.is_waiting(*index)));
+        let fresh =
+            parent.filter(|(job, index)| job.array.as_ref().is_some_and(|array| array.is_waiting(*index)));
         let fresh = fresh.map(|(job, index)| (Arc::clone(job), index));
         let job = match &fresh {
             Some((array, index)) => Some(array.subjob(*index)),
@@ -58,7 +63,11 @@ impl State {
         if job.attributes.get(job::COMMENT).is_some() {
             job.attributes.retain(|entry| entry.key != job::COMMENT);
         }
-        job.execution = Some(Arc::new(Execution { started: now, boot_id: start.boot_id, seats: self.seats(&start.nodes) }));
+        job.execution = Some(Arc::new(Execution {
+            started: now,
+            boot_id: start.boot_id,
+            seats: self.seats(&start.nodes),
+        }));
         job.run_count += 1;
         job.modified = now;
         events.push(Event::Started(self.put(job)));
@@ -79,7 +88,8 @@ impl State {
     pub(crate) fn end(&mut self, node: &str, mut end: End, events: &mut Vec<Event>) {
         let run = Run::from(end.run.unwrap_or_default());
         events.push(Event::RunOver { node: Name::from(node), run });
-        let is_current = |job: &&Arc<Job>| job.run() == run && job.first_node().is_some_and(|first| **first == *node);
+        let is_current =
+            |job: &&Arc<Job>| job.run() == run && job.first_node().is_some_and(|first| **first == *node);
         let Some(job) = self.jobs.get(run.job).filter(is_current).cloned() else { return };
         for seat in job.execution.iter().flat_map(|execution| &execution.seats) {
             self.nodes[&seat.node].last_used = Some(self.now);
@@ -101,12 +111,19 @@ impl State {
             Outcome::Lost => Some(LOST),
         };
         drop(job);
-        self.finish(run.job, None, Ending { at: self.now, exit_status, usage: end.usage, note: end.note }, events);
+        self.finish(
+            run.job,
+            None,
+            Ending { at: self.now, exit_status, usage: end.usage, note: end.note },
+            events,
+        );
     }
 
     fn requeue(&mut self, job: &Job, failed_launches: u32, give_up: bool, why: String) {
-        let array = self.jobs.get(JobId::whole(job.id.sequence)).filter(|array| job.id.index.is_some() && array.held);
-        let mut holds = array.map_or(job, |array| array).attributes.text(job::HOLDS).unwrap_or_default().replace('n', "");
+        let array =
+            self.jobs.get(JobId::whole(job.id.sequence)).filter(|array| job.id.index.is_some() && array.held);
+        let mut holds =
+            array.map_or(job, |array| array).attributes.text(job::HOLDS).unwrap_or_default().replace('n', "");
         // A user hold, since it is most often the owner who can mend the cause.
         if give_up && !holds.contains('u') {
             holds.push('u');

@@ -8,10 +8,14 @@ use qorum_common::{
     job_id::JobId,
 };
 use qorum_proto::{
-    SavedAnswer, SavedBulk, SavedHeader, SavedJob, SavedNode, SavedQueue, StateRecord, saved_job, state_record::Kind,
+    SavedAnswer, SavedBulk, SavedHeader, SavedJob, SavedNode, SavedQueue, StateRecord, saved_job,
+    state_record::Kind,
 };
 
-use crate::{Answer, Array, Class, Digest, Execution, Job, Name, Node, Refusals, Seat, State, bulk::Bulk, ranges::Ranges};
+use crate::{
+    Answer, Array, Class, Digest, Execution, Job, Name, Node, Refusals, Seat, State, bulk::Bulk,
+    ranges::Ranges,
+};
 
 /// A record that no Qorum wrote, or that a later one did.
 #[derive(Debug, thiserror::Error)]
@@ -50,8 +54,20 @@ impl State {
                 refusals: bulk.refusals.0.clone(),
             })
         });
-        let kinds = [Kind::Header(header)].into_iter().chain(queues).chain(nodes).chain(jobs).chain(answers).chain(bulks);
+        let kinds = [Kind::Header(header)]
+            .into_iter()
+            .chain(queues)
+            .chain(nodes)
+            .chain(jobs)
+            .chain(answers)
+            .chain(bulks);
         kinds.map(|kind| StateRecord { kind: Some(kind) })
+    }
+
+    /// Roughly what the records take.
+    pub fn saved_bytes(&self) -> u64 {
+        let answers: usize = self.answers.generations.values().map(|answers| answers.len()).sum();
+        (self.jobs.iter().map(|job| job.attributes.packed().len() + 128).sum::<usize>() + 40 * answers) as u64
     }
 
     /// Adds the next record to a state that began as the default.
@@ -60,7 +76,8 @@ impl State {
             Kind::Header(header) => {
                 (self.cluster, self.epoch, self.name) = (header.cluster, header.epoch, header.name.into());
                 (self.attributes, self.members) = (owned(&header.attributes), Arc::new(header.members));
-                (self.next_sequence, self.now, self.answers.clock) = (header.next_sequence, header.time, header.answer_clock);
+                (self.next_sequence, self.now, self.answers.clock) =
+                    (header.next_sequence, header.time, header.answer_clock);
             }
             Kind::Queue(queue) => drop(self.queues.insert(queue.name.into(), owned(&queue.attributes))),
             Kind::Node(saved) => {
@@ -70,14 +87,20 @@ impl State {
             }
             Kind::Job(saved) => {
                 let sequence = saved.sequence;
-                self.put(self.load_job(saved).ok_or_else(|| Damaged(format!("the record of job {sequence}")))?);
+                self.put(
+                    self.load_job(saved).ok_or_else(|| Damaged(format!("the record of job {sequence}")))?,
+                );
             }
             Kind::Answer(saved) => {
                 let answer = match saved.sequence {
                     0 => Answer::Done(saved.refusals.into()),
                     sequence => Answer::Submitted { sequence, is_array: saved.is_array },
                 };
-                self.answers.generations.entry(saved.generation).or_default().insert(Digest::from_bytes(&saved.key), answer);
+                self.answers
+                    .generations
+                    .entry(saved.generation)
+                    .or_default()
+                    .insert(Digest::from_bytes(&saved.key), answer);
             }
             Kind::Bulk(saved) => self.bulks.push_back(Bulk {
                 key: Digest::from_bytes(&saved.key),
@@ -96,7 +119,9 @@ impl State {
         let class = Class::of(saved.user.into(), queue.clone(), &attributes)?;
         let execution = match saved.execution {
             Some(saved) => {
-                let seat = |(name, slot): (&String, u32)| Some(Seat { node: self.nodes.get(name.as_str())?.name.clone(), slot });
+                let seat = |(name, slot): (&String, u32)| {
+                    Some(Seat { node: self.nodes.get(name.as_str())?.name.clone(), slot })
+                };
                 let seats = saved.nodes.iter().zip(saved.slots).map(seat).collect::<Option<_>>()?;
                 Some(Arc::new(Execution { started: saved.started, boot_id: saved.boot_id, seats }))
             }
@@ -173,7 +198,9 @@ fn save_job(job: &Job) -> SavedJob {
 fn save_answer(generation: u64, key: Digest, answer: &Answer) -> SavedAnswer {
     let saved = SavedAnswer { generation, key: key.into(), ..SavedAnswer::default() };
     match answer {
-        Answer::Submitted { sequence, is_array } => SavedAnswer { sequence: *sequence, is_array: *is_array, ..saved },
+        Answer::Submitted { sequence, is_array } => {
+            SavedAnswer { sequence: *sequence, is_array: *is_array, ..saved }
+        }
         Answer::Done(refusals) => SavedAnswer { refusals: refusals.to_vec(), ..saved },
     }
 }

@@ -84,19 +84,25 @@ impl State {
         const SHOWN: usize = 20;
         let known: Vec<&str> = self.queues.keys().take(SHOWN).map(|name| &**name).collect();
         let more = if self.queues.len() > SHOWN { " and more" } else { "" };
-        error::UNKNOWN_QUEUE.because(format!("there is no queue {}; there is {}{more}", quoted(name), known.join(", ")))
+        error::UNKNOWN_QUEUE.because(format!(
+            "there is no queue {}; there is {}{more}",
+            quoted(name),
+            known.join(", ")
+        ))
     }
 
     fn destination(&self, destination: &str) -> Result<(Name, Rules<'_>), Refusal> {
         let name = match self.queue_in(destination)? {
             "" => self.attributes.text(server::DEFAULT_QUEUE).ok_or_else(|| {
-                error::NO_DEFAULT_QUEUE.because("name a queue with -q, or have the server's default_queue set")
+                error::NO_DEFAULT_QUEUE
+                    .because("name a queue with -q, or have the server's default_queue set")
             })?,
             name => name,
         };
         let (name, queue) = self.queues.get_key_value(name).ok_or_else(|| self.unknown_queue(name))?;
         if !queue.is_true(queue::ENABLED) {
-            return Err(error::QUEUE_DISABLED.because(format!("queue {name} takes no new jobs: name another with -q")));
+            return Err(error::QUEUE_DISABLED
+                .because(format!("queue {name} takes no new jobs: name another with -q")));
         }
         Ok((name.clone(), Rules { queue_name: name, queue, server: &self.attributes }))
     }
@@ -106,7 +112,8 @@ impl State {
             return alter::check_plain_job(asked).map(|()| None);
         };
         let indices: Indices = indices.parse().map_err(|bad| error::ILLEGAL_VALUE.because(bad))?;
-        let most = self.setting(server::MAX_ARRAY_SIZE).and_then(|most| Kind::Count.number(most)).unwrap_or(0);
+        let most =
+            self.setting(server::MAX_ARRAY_SIZE).and_then(|most| Kind::Count.number(most)).unwrap_or(0);
         if i64::from(indices.count()) > most {
             let advice = format!("it has {} subjobs, and max_array_size is {most}", indices.count());
             return Err(error::ARRAY_TOO_LARGE.because(advice));
@@ -115,7 +122,12 @@ impl State {
     }
 
     /// Refuses a request that the nodes could never satisfy.
-    pub(crate) fn class_of(&self, user: Name, queue: Name, completed: &Attributes) -> Result<Arc<Class>, Refusal> {
+    pub(crate) fn class_of(
+        &self,
+        user: Name,
+        queue: Name,
+        completed: &Attributes,
+    ) -> Result<Arc<Class>, Refusal> {
         let class = Class::of(user, queue, completed).ok_or(error::ILLEGAL_VALUE)?;
         if let Some(reason) = fit::impossibility(self, &class.demand) {
             let select = completed.resource(job::RESOURCES, resource::SELECT).unwrap_or_default();
@@ -149,5 +161,9 @@ fn with_origin(
         (job::GROUP, caller.group.as_bytes()),
         (job::SUBMIT_HOST, caller.host.as_bytes()),
     ];
-    Ok(origin.into_iter().map(|(key, value)| Entry { key, resource: "", value }).chain(asked.iter()).collect())
+    Ok(origin
+        .into_iter()
+        .map(|(key, value)| Entry { key, resource: "", value })
+        .chain(asked.iter())
+        .collect())
 }

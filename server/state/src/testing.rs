@@ -2,8 +2,9 @@
 
 use qorum_common::job_id::JobId;
 use qorum_proto::{
-    Ask, Blob, Caller, ChangeJobs, Command, End, EndRuns, JobAction, Manage, NodeFacts, Object, Refusal, RegisterNode,
-    Setting, Submission, ask, command, end::Outcome, job_action, manage::Verb, setting::Operation,
+    Ask, Blob, Caller, ChangeJobs, Command, End, EndRuns, JobAction, Manage, NodeFacts, Object, Refusal,
+    RegisterNode, Setting, Submission, ask, command, end::Outcome, job_action, manage::Verb,
+    setting::Operation,
 };
 
 use crate::{Answer, Event, State};
@@ -19,7 +20,14 @@ pub struct Site {
 /// `root` is an administrator.
 pub fn caller(user: &str) -> Caller {
     let root = user == "root";
-    Caller { user: user.into(), group: "staff".into(), host: "login".into(), root, administrator: root, on_node: false }
+    Caller {
+        user: user.into(),
+        group: "staff".into(),
+        host: "login".into(),
+        root,
+        administrator: root,
+        on_node: false,
+    }
 }
 
 /// Words such as `Job_Name=a`, `Hold_Types+=u` or `Resource_List.ncpus=2`. One with no `=` unsets.
@@ -27,7 +35,9 @@ pub fn settings(words: &str) -> Vec<Setting> {
     let setting = |word: &str| {
         let (name, operation, value) = match word.split_once('=') {
             Some((name, value)) if name.ends_with('+') => (&name[..name.len() - 1], Operation::Add, value),
-            Some((name, value)) if name.ends_with('-') => (&name[..name.len() - 1], Operation::Subtract, value),
+            Some((name, value)) if name.ends_with('-') => {
+                (&name[..name.len() - 1], Operation::Subtract, value)
+            }
             Some((name, value)) => (name, Operation::Set, value),
             None => (word, Operation::Unset, ""),
         };
@@ -41,9 +51,17 @@ pub fn settings(words: &str) -> Vec<Setting> {
 
 /// A job with these settings, where `l.` is short for `Resource_List.`.
 pub fn submission(words: &str) -> ask::Kind {
-    let blob = |content: &'static str| Some(Blob { digest: format!("{content:16}").into(), content: content.into() });
+    let blob = |content: &'static str| {
+        Some(Blob { digest: format!("{content:16}").into(), content: content.into() })
+    };
     let (program, environment) = (blob("\n\x04true"), blob("A=1\0"));
-    ask::Kind::Submission(Submission { destination: String::new(), settings: settings(words), workdir: "/work".into(), program, environment })
+    ask::Kind::Submission(Submission {
+        destination: String::new(),
+        settings: settings(words),
+        workdir: "/work".into(),
+        program,
+        environment,
+    })
 }
 
 pub fn deletion(jobs: &str, force: bool) -> ask::Kind {
@@ -65,13 +83,19 @@ pub fn management(verb: Verb, object: Object, names: &str, words: &str) -> ask::
 }
 
 pub fn request(number: u128, user: &str, kind: ask::Kind) -> Ask {
-    Ask { key: number.to_be_bytes().to_vec().into(), age_seconds: 0, caller: Some(caller(user)), kind: Some(kind) }
+    Ask {
+        key: number.to_be_bytes().to_vec().into(),
+        age_seconds: 0,
+        caller: Some(caller(user)),
+        kind: Some(kind),
+    }
 }
 
 impl Site {
     /// Nodes `n1`, `n2`... with 8gb each.
     pub fn with_nodes(count: u32, ncpus: u32) -> Self {
-        let mut site = Self { state: State::found(1, "head", Vec::new()), time: 1_000, events: Vec::new(), requests: 0 };
+        let mut site =
+            Self { state: State::found(1, "head", Vec::new()), time: 1_000, events: Vec::new(), requests: 0 };
         for number in 1..=count {
             let facts = Some(NodeFacts { ncpus, mem_bytes: 8 << 30, physical_cpus: ncpus });
             site.apply(command::Kind::RegisterNode(RegisterNode { name: format!("n{number}"), facts }));
@@ -122,7 +146,13 @@ impl Site {
     pub fn end(&mut self, id: JobId, outcome: Outcome, exit_status: i32) {
         let job = self.state.jobs.get(id).expect("the job is live");
         let node = job.first_node().expect("the job is running").to_string();
-        let end = End { run: Some(job.run().into()), outcome: outcome.into(), exit_status, usage: None, note: "why".into() };
+        let end = End {
+            run: Some(job.run().into()),
+            outcome: outcome.into(),
+            exit_status,
+            usage: None,
+            note: "why".into(),
+        };
         self.apply(command::Kind::EndRuns(EndRuns { node, ends: vec![end] }));
     }
 }

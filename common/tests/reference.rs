@@ -1,0 +1,60 @@
+//! `docs/attributes.md` is generated from the attribute and resource tables.
+
+use std::{env, fmt::Write, fs};
+
+use qorum_common::{
+    attribute::{self, Object, Privilege, Until},
+    resource::{self, Role},
+};
+
+const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/attributes.md");
+
+fn page() -> Result<String, std::fmt::Error> {
+    let mut page = String::from(
+        "# Attributes and resources\n\n\
+         Generated from the tables in `common/`: `UPDATE_DOCS=1 cargo test -p qorum-common` rewrites it.\n\n\
+         `qsub` and `qalter` set a job's attributes, and `qmgr` sets the others. A manager may do all that an\n\
+         operator may, and an operator all that an owner may.\n",
+    );
+    for (title, object) in
+        [("Job", Object::Job), ("Queue", Object::Queue), ("Node", Object::Node), ("Server", Object::Server)]
+    {
+        writeln!(page, "\n## {title}\n\n| Attribute | Set by | Default | Meaning |\n|---|---|---|---|")?;
+        for attribute in attribute::table(object) {
+            let writer = match (attribute.writer, attribute.until) {
+                (Privilege::System, _) => String::new(),
+                (writer, Until::Finished) => format!("{writer:?}"),
+                (writer, Until::Started) => format!("{writer:?}, until it starts"),
+                (_, Until::Submitted) => "`qsub`".into(),
+            };
+            let default = attribute.default.map(|default| format!("`{default}`")).unwrap_or_default();
+            let hidden = if attribute.reader > Privilege::Anyone { " Hidden from other users." } else { "" };
+            writeln!(
+                page,
+                "| `{}` | {} | {default} | {}{hidden} |",
+                attribute.name,
+                writer.to_lowercase(),
+                attribute.meaning
+            )?;
+        }
+    }
+    writeln!(page, "\n## Resources\n\n| Resource | Asked for | Meaning |\n|---|---|---|")?;
+    for resource in resource::TABLE {
+        let asked = match resource.role {
+            Role::Consumed | Role::Matched | Role::Layout => "in a chunk",
+            Role::JobWide => "for the job",
+            Role::Reported => "only shown",
+        };
+        writeln!(page, "| `{}` | {asked} | {} |", resource.name, resource.meaning)?;
+    }
+    Ok(page)
+}
+
+#[test]
+fn the_attribute_reference_matches_the_tables() {
+    let page = page().unwrap();
+    if env::var_os("UPDATE_DOCS").is_some() {
+        fs::write(PAGE, &page).unwrap();
+    }
+    assert!(fs::read_to_string(PAGE).unwrap() == page, "run UPDATE_DOCS=1 cargo test -p qorum-common");
+}

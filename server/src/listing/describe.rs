@@ -1,0 +1,244 @@
+//! A job's record as attributes. History stores the result, so a finished job reads the same for good.
+
+use std::fmt::{self, Display};
+
+use bstr::ByteSlice;
+use bytes::Bytes;
+use jiff::{Timestamp, tz::TimeZone};
+use qorum_common::{
+    attribute::{Entry, Object, job},
+    duration::Seconds,
+    job_id::JobId,
+    resource,
+    size::Size,
+};
+use qorum_proto::{FinishedJob, Sample, Usage};
+use qorum_state::{Array, Execution, Job, JobState, Jobs, Name};
+
+use super::row::{Row, joined};
+use crate::orders::with_index;
+
+pub const SUBSTATE_DELETED: i64 = 91;
+const OUT_OF_TIME: i32 = -29;
+
+/// What is known of a job beside its record.
+#[derive(Clone, Copy, Default)]
+pub struct Live<'a> {
+    pub sample: Option<&'a Sample>,
+    /// For an array's subjobs.
+    pub jobs: Option<&'a Jobs>,
+}
+
+impl Live<'_> {
+    pub fn state(&self, job: &Job) -> JobState {
+        match job.state() {
+            JobState::Running if self.sample.is_some_and(|sample| sample.exit_status.is_some()) => {
+                JobState::Exiting
+            }
+            state => state,
+        }
+    }
+}
+
+/// Everything but `job_state`, `Variable_List`, and the comment of a job that waits.
+pub fn describe(server: &str, job: &Job, live: Live, row: &mut Row) {
+    let mut host: &[u8] = b"";
+    let mut comment = None;
+    let mut paths = [None, None];
+    row.stored(job.attributes.iter().filter(|entry| {
+        match entry.key {
+            job::SUBMIT_HOST => host = entry.value,
+            job::COMMENT => return comment.replace(entry.value).is_some(),
+            job::INDICES | job::MAX_RUN_SUBJOBS | job::SUBMIT_ARGUMENTS => return job.id.index.is_none(),
+            job::OUTPUT_PATH | job::ERROR_PATH if job.id.index.is_some() => {
+                return paths[usize::from(entry.key == job::ERROR_PATH)].replace(*entry).is_some();
+            }
+            _ => {}
+        }
+        true
+    }));
+    if row.wants(job::OWNER) {
+        row.text(job::OWNER, [job.class.user.as_bytes(), b"@", host].concat());
+    }
+    row.text(job::USER, &*job.class.user);
+    row.text(job::QUEUE, &*job.class.queue);
+    row.text(job::SERVER, server);
+    row.integer(job::CTIME, job.submitted);
+    row.integer(job::QTIME, job.submitted);
+    row.integer(job::MTIME, job.modified);
+    row.integer(job::ETIME, job.eligible);
+    row.integer(job::RUN_COUNT, (job.run_count > 0).then_some(job.run_count.into()));
+    row.integer(job::SUBSTATE, substate(job, live.state(job)));
+    if let Some(index) = job.id.index {
+        subjob_identity(server, job.id.sequence, index, paths.into_iter().flatten(), row);
+    }
+    if let Some(array) = &job.array {
+        describe_array(job, array, live, row);
+    }
+    let ending = job.ending.as_deref();
+    if let Some(execution) = &job.execution {
+        let usage = ending
+            .map_or(live.sample.and_then(|sample| sample.usage.as_ref()), |ending| ending.usage.as_ref());
+        describe_run(job, execution, usage, row);
+    }
+    let exit_status =
+        ending.map_or(live.sample.and_then(|sample| sample.exit_status), |ending| ending.exit_status);
+    row.integer(job::EXIT_STATUS, exit_status.map(i64::from));
+    row.integer(job::OBITTIME, ending.filter(|_| exit_status.is_some()).map(|ending| ending.at));
+    row.integer(job::HISTORY_TIMESTAMP, ending.map(|ending| ending.at));
+    if comment.is_some() || !matches!(job.state(), JobState::Queued | JobState::Held) {
+        row.display(job::COMMENT, story(job, comment));
+    }
+}
+
+pub fn subjob_identity<'a>(
+    server: &str,
+    sequence: u64,
+    index: u32,
+    paths: impl Iterator<Item = Entry<'a>>,
+    row: &mut Row,
+) {
+    for path in paths {
+        if row.wants(path.key) {
+            row.text(path.key, with_index(path.value, Some(index)));
+        }
+    }
+    if row.wants(job::ARRAY_ID) {
+        row.text(job::ARRAY_ID, JobId::whole(sequence).text(true, server));
+    }
+    row.integer(job::ARRAY_INDEX, i64::from(index));
+}
+
+fn substate(job: &Job, state: JobState) -> i64 {
+    match state {
+        JobState::Queued => 10,
+        JobState::Held => 20,
+        JobState::Running => 42,
+        JobState::Exiting => 50,
+        JobState::Begun => 70,
+        JobState::Finished if job.deleted_by.is_some() => SUBSTATE_DELETED,
+        JobState::Finished if job.ending.as_ref().is_some_and(|ending| ending.exit_status == Some(0)) => 92,
+        JobState::Finished => 93,
+    }
+}
+
+fn describe_array(job: &Job, array: &Array, live: Live, row: &mut Row) {
+    row.text(job::ARRAY, "True");
+    row.integer(job::STIME, array.began);
+    match array.waiting_count() {
+        0 => row.text(job::INDICES_REMAINING, "-"),
+        _ => row.display(job::INDICES_REMAINING, joined(",", || array.waiting_spans())),
+    }
+    if row.wants(job::ARRAY_STATE_COUNT) {
+        let (mut queued, mut running, mut exiting) = (array.waiting_count(), 0, 0);
+        for subjob in live.jobs.into_iter().flat_map(|jobs| jobs.live_subjobs(job.id.sequence)) {
+            match subjob.state() {
+                JobState::Running => running += 1,
+                JobState::Exiting => exiting += 1,
+                _ => queued += 1,
+            }
+        }
+        let expired = array.indices.count() - queued - running - exiting;
+        let counts = format_args!("Queued:{queued} Running:{running} Exiting:{exiting} Expired:{expired}");
+        row.display(job::ARRAY_STATE_COUNT, counts);
+    }
+}
+
+fn describe_run(job: &Job, execution: &Execution, usage: Option<&Usage>, row: &mut Row) {
+    row.integer(job::STIME, execution.started);
+    let hosts = || {
+        execution.seats.iter().zip(job.class.demand.each_chunk()).map(|(seat, chunk)| {
+            fmt::from_fn(move |f| match chunk.amounts.ncpus() {
+                1 => write!(f, "{}/{}", seat.node, seat.slot),
+                ncpus => write!(f, "{}/{}*{ncpus}", seat.node, seat.slot),
+            })
+        })
+    };
+    row.display(job::EXEC_HOST, joined("+", hosts));
+    row.display(job::EXEC_VNODE, exec_vnode(job, execution));
+    let Some(usage) = usage else { return };
+    row.resource(job::RESOURCES_USED, resource::CPUPERCENT, usage.cpu_percent);
+    row.resource(job::RESOURCES_USED, resource::CPUT, Seconds(usage.cput_seconds));
+    row.resource(job::RESOURCES_USED, resource::MEM, Size::in_kb(usage.mem_bytes));
+    row.resource(job::RESOURCES_USED, resource::NCPUS, job.class.demand.total().ncpus());
+    row.resource(job::RESOURCES_USED, resource::VMEM, Size::in_kb(usage.vmem_bytes));
+    row.resource(job::RESOURCES_USED, resource::WALLTIME, Seconds(usage.walltime_seconds));
+    if usage.session_id != 0 {
+        row.integer(job::SESSION_ID, i64::from(usage.session_id));
+        row.text(job::JOBDIR, &usage.jobdir);
+    }
+}
+
+fn exec_vnode(job: &Job, execution: &Execution) -> impl Display {
+    joined("+", || {
+        execution.seats.iter().zip(job.class.demand.each_chunk()).map(|(seat, chunk)| {
+            fmt::from_fn(move |f| {
+                write!(f, "({}", seat.node)?;
+                for (name, amount) in chunk.amounts.iter() {
+                    match (name, amount) {
+                        (resource::MEM, 1..) => write!(f, ":{name}={}", Size::in_kb(amount))?,
+                        (resource::NCPUS, _) | (_, 1..) => write!(f, ":{name}={amount}")?,
+                        _ => {}
+                    }
+                }
+                f.write_str(")")
+            })
+        })
+    })
+}
+
+/// The comment: where the job ran, or what someone wrote instead, and then how it ended.
+fn story<'a>(job: &'a Job, written: Option<&'a [u8]>) -> impl Display {
+    fmt::from_fn(move |f| {
+        match (written, &job.execution, job.array.as_ref().and_then(|array| array.began)) {
+            (Some(comment), ..) => write!(f, "{}", comment.as_bstr())?,
+            (_, Some(run), _) => {
+                write!(f, "Job run at {} on {}", short_time(run.started), exec_vnode(job, run))?
+            }
+            (_, _, Some(began)) => write!(f, "Job Array Began at {}", short_time(began))?,
+            _ => f.write_str("Job never ran")?,
+        }
+        let Some(ending) = &job.ending else { return Ok(()) };
+        match (&job.deleted_by, ending.exit_status) {
+            (Some(user), _) => write!(f, " and terminated by {user}")?,
+            (_, Some(0)) => f.write_str(" and finished")?,
+            (_, Some(OUT_OF_TIME)) if job.default_walltime => {
+                f.write_str(" and exceeded resource walltime, which was the default: ask for more with -l walltime=HH:MM:SS")?;
+            }
+            (_, Some(OUT_OF_TIME)) => f.write_str(" and exceeded resource walltime")?,
+            _ => f.write_str(" and failed")?,
+        }
+        if ending.note.is_empty() { Ok(()) } else { write!(f, "; {}", ending.note) }
+    })
+}
+
+fn short_time(seconds: i64) -> impl Display {
+    Timestamp::from_second(seconds)
+        .unwrap_or_default()
+        .to_zoned_datetime(TimeZone::system())
+        .strftime("%a %b %d at %H:%M")
+}
+
+/// Turns finished jobs into what history keeps.
+pub struct Archivist {
+    server: Name,
+    row: Row,
+}
+
+impl Archivist {
+    pub fn new(server: Name) -> Self {
+        Self { server, row: Row::new(Object::Job, |_| true) }
+    }
+
+    pub fn record(&mut self, job: &Job) -> FinishedJob {
+        self.row.clear();
+        describe(&self.server, job, Live::default(), &mut self.row);
+        FinishedJob {
+            attributes: Bytes::copy_from_slice(self.row.packed()),
+            user: job.class.user.to_string(),
+            queue: job.class.queue.to_string(),
+            environment: job.environment.into(),
+            is_array: job.array.is_some(),
+        }
+    }
+}

@@ -1,0 +1,149 @@
+//! Writes the row of one job for one caller, if it passes the filters.
+
+use std::collections::HashMap;
+
+use anyhow::Result;
+use qorum_common::attribute::{Attribute, Object, Privilege, entries, job};
+use qorum_proto::Query;
+use qorum_scheduler::Explainer;
+use qorum_state::{Actor, Digest, JobState, Shelf};
+
+use super::{
+    Stop,
+    describe::{Live, describe},
+    filter::Filters,
+    pages::Pages,
+    row::Row,
+};
+use crate::{
+    disk::{Found, Store},
+    head::View,
+    orders::origin_variables,
+};
+
+const CACHED_ENVIRONMENT_BYTES: usize = 4 << 20;
+
+pub struct JobRows<'a> {
+    pub filters: Filters<'a>,
+    actor: Actor<'a>,
+    /// For jobs of others, and for those whose private attributes the caller may read.
+    shown: [Row; 2],
+    tested: [Row; 2],
+    sources: Sources<'a>,
+}
+
+struct Sources<'a> {
+    view: &'a View,
+    store: &'a Store,
+    explainer: Explainer<'a>,
+    environments: HashMap<Digest, bytes::Bytes>,
+    environment_bytes: usize,
+    variables: Vec<u8>,
+}
+
+impl<'a> JobRows<'a> {
+    pub fn new(view: &'a View, store: &'a Store, actor: Actor<'a>, query: &'a Query) -> Result<Self, Stop> {
+        let filters = Filters::new(Object::Job, query)?;
+        let rows = |wanted: &dyn Fn(&Attribute) -> bool| {
+            let readers = [Privilege::Anyone, Privilege::Owner];
+            readers.map(|reader| {
+                Row::new(Object::Job, |attribute| attribute.reader <= reader && wanted(attribute))
+            })
+        };
+        Ok(Self {
+            shown: rows(&|attribute| query.all_fields || query.fields.contains(&attribute.key.0.into())),
+            tested: rows(&|attribute| filters.read(attribute.key)),
+            filters,
+            actor,
+            sources: Sources {
+                view,
+                store,
+                explainer: Explainer::new(&view.state, &view.up),
+                environments: HashMap::new(),
+                environment_bytes: 0,
+                variables: Vec::new(),
+            },
+        })
+    }
+
+    pub fn is_privileged(&self, found: &Found) -> bool {
+        self.actor.privilege_over(found.user()) >= Privilege::Owner
+    }
+
+    pub fn write(&mut self, found: &Found, pages: &mut Pages) -> Result<(), Stop> {
+        let privileged = usize::from(self.is_privileged(found));
+        if !self.filters.is_empty() {
+            self.sources.fill(found, &mut self.tested[privileged])?;
+            if !self.filters.pass(self.tested[privileged].packed()) {
+                return pages.skip();
+            }
+        }
+        self.sources.fill(found, &mut self.shown[privileged])?;
+        let name = found.id().text(found.is_array(), &self.sources.view.state.name);
+        pages.row(&name, self.shown[privileged].packed())
+    }
+}
+
+impl Sources<'_> {
+    fn fill(&mut self, found: &Found, row: &mut Row) -> Result<()> {
+        row.clear();
+        if row.wants_nothing() {
+            return Ok(());
+        }
+        let state = &self.view.state;
+        let (job_state, environment) = match found {
+            Found::Record(job) => {
+                let sample = job.execution.as_ref().and_then(|_| self.view.samples.get(&job.id));
+                let sample =
+                    sample.map(|sample| &**sample).filter(|sample| sample.run == Some(job.run().into()));
+                let live = Live { sample, jobs: job.ending.is_none().then_some(&state.jobs) };
+                describe(&state.name, job, live, row);
+                if matches!(job.state(), JobState::Queued | JobState::Held)
+                    && row.wants(job::COMMENT)
+                    && job.attributes.get(job::COMMENT).is_none()
+                {
+                    row.text(job::COMMENT, self.explainer.comment(job));
+                }
+                (live.state(job), job.environment)
+            }
+            Found::Archived(_, job) => {
+                entries(&job.attributes).for_each(|entry| row.entry(entry));
+                (JobState::Finished, Digest::from_bytes(&job.environment))
+            }
+        };
+        let id = found.id();
+        let letter = match job_state {
+            JobState::Queued => "Q",
+            JobState::Held => "H",
+            JobState::Running => "R",
+            JobState::Exiting => "E",
+            JobState::Begun => "B",
+            JobState::Finished if id.index.is_some() && state.jobs.get(id.array()).is_some() => "X",
+            JobState::Finished => "F",
+        };
+        row.text(job::STATE, letter);
+        if row.wants(job::VARIABLES) {
+            let host = entries(found.attributes()).find(|entry| entry.key == job::SUBMIT_HOST);
+            let origin = origin_variables(host.map_or(b"", |host| host.value), found.queue());
+            self.load_environment(environment)?;
+            self.variables.clear();
+            self.variables.extend_from_slice(&self.environments[&environment]);
+            self.variables.extend_from_slice(&origin);
+            row.text(job::VARIABLES, &self.variables);
+        }
+        Ok(())
+    }
+
+    fn load_environment(&mut self, digest: Digest) -> Result<()> {
+        if !self.environments.contains_key(&digest) {
+            if self.environment_bytes > CACHED_ENVIRONMENT_BYTES {
+                (self.environments, self.environment_bytes) = (HashMap::new(), 0);
+            }
+            // It is missing only if the job expired while this listing was under way.
+            let content = self.store.blob(Shelf::Environments, digest)?.unwrap_or_default();
+            self.environment_bytes += content.len() + size_of::<Digest>();
+            self.environments.insert(digest, content);
+        }
+        Ok(())
+    }
+}

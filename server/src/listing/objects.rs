@@ -1,0 +1,178 @@
+//! The rows of queues, nodes and the server.
+
+use std::collections::BTreeMap;
+
+use qorum_common::{
+    PBS_VERSION,
+    attribute::{Key, Object, node, queue, server},
+    error,
+    job_id::names_server,
+    resource,
+    size::Size,
+};
+use qorum_proto::{Query, Refusal};
+use qorum_state::{Amounts, JobState, Node, State, fit};
+
+use super::{
+    Stop,
+    filter::Filters,
+    pages::Pages,
+    row::{Row, joined},
+};
+use crate::head::View;
+
+pub fn list(view: &View, host: &str, query: &Query, pages: &mut Pages) -> Result<(), Stop> {
+    let (state, object) = (&view.state, query.object());
+    let filters = Filters::new(object, query)?;
+    let mut row = Row::new(object, |attribute| {
+        query.all_fields || query.fields.contains(&attribute.key.0.into()) || filters.read(attribute.key)
+    });
+    let totals = if object == Object::Node { BTreeMap::new() } else { totals_by_queue(state) };
+    let everything = [String::new()];
+    for (position, operand) in
+        if query.operands.is_empty() { &everything[..] } else { &query.operands }.iter().enumerate()
+    {
+        let names = names(state, object, operand).unwrap_or_else(|refusal| {
+            pages.refusals.add(position, refusal);
+            Vec::new()
+        });
+        for name in names {
+            row.clear();
+            match object {
+                Object::Node => describe_node(view, &state.nodes[name], &mut row),
+                Object::Queue => {
+                    row.stored(state.queues[name].iter());
+                    let keys = [queue::TOTAL_JOBS, queue::STATE_COUNT, queue::RESOURCES_ASSIGNED];
+                    describe_totals(totals.get(name).into_iter(), keys, &mut row);
+                }
+                Object::Server | Object::Job => {
+                    row.stored(state.attributes.iter());
+                    row.text(server::STATE, if state.is_on(server::SCHEDULING) { "Active" } else { "Idle" });
+                    row.text(server::HOST, host);
+                    row.text(server::PBS_VERSION, PBS_VERSION);
+                    describe_totals(
+                        totals.values(),
+                        [server::TOTAL_JOBS, server::STATE_COUNT, server::RESOURCES_ASSIGNED],
+                        &mut row,
+                    );
+                }
+            }
+            if filters.pass(row.packed()) {
+                pages.row(name, row.packed())?;
+            }
+        }
+    }
+    Ok(())
+}
+
+/// An empty operand, or `@server`, names them all.
+fn names<'a>(state: &'a State, object: Object, operand: &'a str) -> Result<Vec<&'a str>, Refusal> {
+    match (object, state.queue_in(operand)?) {
+        (Object::Node, "") => Ok(state.nodes.keys().map(|name| &**name).collect()),
+        (Object::Node, name) if state.nodes.contains_key(name) => Ok(vec![name]),
+        (Object::Node, _) => Err(error::UNKNOWN_NODE.into()),
+        (Object::Queue, "") => Ok(state.queues.keys().map(|name| &**name).collect()),
+        (Object::Queue, name) if state.queues.contains_key(name) => Ok(vec![name]),
+        (Object::Queue, name) => Err(state.unknown_queue(name)),
+        (_, name) if names_server(name, &state.name) => Ok(vec![&state.name]),
+        _ => Err(error::NO_SERVER.because(format!("this server is {}", state.name))),
+    }
+}
+
+#[derive(Default)]
+struct Totals {
+    jobs: BTreeMap<JobState, u32>,
+    assigned: Amounts,
+    chunks: u64,
+}
+
+fn totals_by_queue(state: &State) -> BTreeMap<&str, Totals> {
+    let mut totals: BTreeMap<&str, Totals> = BTreeMap::new();
+    for (queue, job_state, count) in state.jobs.counts() {
+        totals.entry(queue).or_default().jobs.insert(job_state, count);
+    }
+    for node in state.nodes.values() {
+        for job in node
+            .jobs
+            .keys()
+            .filter_map(|id| state.jobs.get(*id))
+            .filter(|job| job.first_node() == Some(&node.name))
+        {
+            let queue = totals.entry(&job.class.queue).or_default();
+            queue.assigned = queue.assigned + job.class.demand.total();
+            queue.chunks += job.class.demand.chunk_count();
+        }
+    }
+    totals
+}
+
+fn describe_totals<'a>(
+    totals: impl Iterator<Item = &'a Totals> + Clone,
+    [total, states, assigned]: [Key; 3],
+    row: &mut Row,
+) {
+    use JobState::{Begun, Exiting, Held, Queued, Running};
+    let counts = [Queued, Held, Running, Exiting, Begun]
+        .map(|state| totals.clone().filter_map(|totals| totals.jobs.get(&state)).sum::<u32>());
+    let [queued, held, running, exiting, begun] = counts;
+    row.display(total, counts.iter().sum::<u32>());
+    row.display(
+        states,
+        format_args!("Transit:0 Queued:{queued} Held:{held} Waiting:0 Running:{running} Exiting:{exiting} Begun:{begun} "),
+    );
+    for (name, amount) in totals.clone().fold(Amounts::default(), |sum, totals| sum + totals.assigned).iter()
+    {
+        if amount > 0 || name == resource::NCPUS {
+            row.resource(assigned, name, fit::show_amount(name, amount));
+        }
+    }
+    row.resource(assigned, resource::NODECT, totals.map(|totals| totals.chunks).sum::<u64>());
+}
+
+fn describe_node(view: &View, node: &Node, row: &mut Row) {
+    let own =
+        node.attributes.iter().filter(|entry| ![node::STATE, node::RESOURCES_AVAILABLE].contains(&entry.key));
+    row.stored(own.chain(node.available.iter()));
+    let is_up = view.up.contains_key(&node.name);
+    let states = [
+        (node.facts.is_none(), "state-unknown"),
+        (!is_up, "down"),
+        (node.offline, "offline"),
+        (node.load.exclusive, "job-exclusive"),
+        (
+            !node.load.exclusive
+                && node.load.chunks > 0
+                && node.load.assigned.ncpus() >= node.capacity.ncpus(),
+            "job-busy",
+        ),
+    ];
+    match states.iter().any(|(holds, _)| *holds) {
+        true => row.display(
+            node::STATE,
+            joined(",", || states.iter().filter(|(holds, _)| *holds).map(|(_, word)| word)),
+        ),
+        false => row.text(node::STATE, "free"),
+    }
+    row.text(node::MOM, &*node.name);
+    row.text(node::PBS_VERSION, if node.facts.is_some() { PBS_VERSION } else { "unavailable" });
+    row.integer(node::PCPUS, node.facts.map(|facts| facts.physical_cpus.into()));
+    row.integer(node::LAST_USED, node.last_used);
+    if !node.jobs.is_empty() {
+        let cpus =
+            || node.jobs.iter().flat_map(|(id, ncpus)| std::iter::repeat_n(id, (*ncpus as usize).max(1)));
+        let server = &view.state.name;
+        row.display(
+            node::JOBS,
+            joined(", ", || cpus().enumerate().map(|(cpu, id)| format!("{}/{cpu}", id.text(false, server)))),
+        );
+    }
+    for (name, amount) in node.load.assigned.iter() {
+        match name {
+            resource::MEM => row.resource(node::RESOURCES_ASSIGNED, name, Size::in_kb(amount)),
+            _ if amount > 0 || name == resource::NCPUS || node.capacity.get(name) > 0 => {
+                row.resource(node::RESOURCES_ASSIGNED, name, amount);
+            }
+            _ => {}
+        }
+    }
+}

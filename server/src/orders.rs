@@ -1,0 +1,127 @@
+//! Turns the core's orders into what a node is sent.
+
+use std::collections::BTreeMap;
+
+use bstr::ByteSlice;
+use bytes::Bytes;
+use prost::Message;
+use qorum_common::{
+    attribute::{Key, job},
+    environment,
+    job_id::JobId,
+};
+use qorum_proto::{self as proto, Forget, Kill, Launch, Orders, Program, SetWalltime, Stamp, order::Kind};
+use qorum_state::{Digest, Job, Shelf};
+
+use crate::head::Order;
+
+/// A message is closed once it has this much, so that many large scripts do not add up past the limit.
+const MESSAGE_BYTES: usize = 4 << 20;
+
+pub type Blobs = BTreeMap<(Shelf, Digest), Bytes>;
+
+/// What [`encode`] will look for.
+pub fn needed_blobs(orders: &[Order]) -> impl Iterator<Item = (Shelf, Digest)> {
+    orders.iter().flat_map(|order| match order {
+        Order::Launch { job, .. } => {
+            vec![(Shelf::Programs, job.program), (Shelf::Environments, job.environment)]
+        }
+        _ => Vec::new(),
+    })
+}
+
+/// At least one message. A launch whose blobs are gone is left out: its job has been deleted since.
+pub fn encode(server: &str, stamp: Stamp, orders: &[Order], blobs: &Blobs) -> Vec<Orders> {
+    let fresh = || Orders { stamp: Some(stamp), ..Orders::default() };
+    let (mut messages, mut message, mut bytes) = (Vec::new(), fresh(), 0);
+    let mut positions: BTreeMap<(Digest, Digest), u32> = BTreeMap::new();
+    for order in orders {
+        if bytes > MESSAGE_BYTES {
+            messages.push(std::mem::replace(&mut message, fresh()));
+            (positions, bytes) = (BTreeMap::new(), 0);
+        }
+        let (run, kind) = match *order {
+            Order::Launch { ref job, kill_delay_seconds } => {
+                let program = blobs.get(&(Shelf::Programs, job.program));
+                let Some((program, variables)) =
+                    program.zip(blobs.get(&(Shelf::Environments, job.environment)))
+                else {
+                    continue;
+                };
+                let position = *positions.entry((job.program, job.environment)).or_insert_with(|| {
+                    bytes += program.len() + variables.len();
+                    message.programs.push(Program::decode(program.clone()).expect("a head encoded it"));
+                    message.environments.push(variables.clone());
+                    message.programs.len() as u32 - 1
+                });
+                let launch = Launch {
+                    program: position,
+                    environment: position,
+                    kill_delay_seconds,
+                    ..launch(server, job)
+                };
+                bytes += launch.encoded_len();
+                (job.run(), Kind::Launch(launch))
+            }
+            Order::Kill { run, delay_seconds, superseded } => {
+                (run, Kind::Kill(Kill { delay_seconds, superseded }))
+            }
+            Order::SetWalltime { run, seconds } => (run, Kind::SetWalltime(SetWalltime { seconds })),
+            Order::Forget(run) => (run, Kind::Forget(Forget {})),
+        };
+        message.orders.push(proto::Order { run: Some(run.into()), kind: Some(kind) });
+    }
+    messages.push(message);
+    messages
+}
+
+fn launch(server: &str, job: &Job) -> Launch {
+    let execution = job.execution.as_ref().expect("only a started job is launched");
+    let id = job.id.text(false, server);
+    let text = |key| job.attributes.get(key).unwrap_or_default();
+    let threads = job.class.demand.chunks[0].threads.to_string();
+
+    let mut variables = origin_variables(text(job::SUBMIT_HOST), &job.class.queue);
+    environment::push(&mut variables, "PBS_JOBID", &id);
+    environment::push(&mut variables, "PBS_JOBNAME", job.attributes.text(job::NAME).unwrap_or("STDIN"));
+    environment::push(&mut variables, "PBS_QUEUE", &*job.class.queue);
+    environment::push(&mut variables, "NCPUS", &threads);
+    environment::push(&mut variables, "OMP_NUM_THREADS", &threads);
+    if let Some(index) = job.id.index {
+        environment::push(&mut variables, "PBS_ARRAY_ID", JobId::whole(job.id.sequence).text(true, server));
+        environment::push(&mut variables, "PBS_ARRAY_INDEX", index.to_string());
+    }
+
+    let path = |key: Key, joined: &[u8]| match text(key).split_once_str(":") {
+        Some((_host, path)) if text(job::JOIN) != joined => with_index(path, job.id.index).into(),
+        _ => Bytes::new(),
+    };
+    let seats = execution.seats.iter().zip(job.class.demand.each_chunk());
+    let lines =
+        seats.flat_map(|(seat, chunk)| std::iter::repeat_n([&*seat.node, "\n"], chunk.ranks as usize));
+    Launch {
+        boot_id: execution.boot_id.clone(),
+        job: id,
+        user: job.class.user.to_string(),
+        job_variables: variables.into(),
+        shells: Bytes::copy_from_slice(text(job::SHELLS)),
+        output_path: path(job::OUTPUT_PATH, b"eo"),
+        error_path: path(job::ERROR_PATH, b"oe"),
+        walltime_seconds: job.class.walltime,
+        nodefile: lines.flatten().collect(),
+        ..Launch::default()
+    }
+}
+
+/// The part of `Variable_List` that the server knows better than `qsub`.
+pub fn origin_variables(host: &[u8], queue: &str) -> Vec<u8> {
+    let mut variables = Vec::with_capacity(256);
+    environment::push(&mut variables, "PBS_O_QUEUE", queue);
+    environment::push(&mut variables, "PBS_O_HOST", host);
+    variables
+}
+
+/// A subjob's own output path, from its array's.
+pub fn with_index(path: &[u8], index: Option<u32>) -> Vec<u8> {
+    index.map_or_else(|| path.to_vec(), |index| path.replace("^array_index^", index.to_string()))
+}

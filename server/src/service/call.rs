@@ -1,0 +1,213 @@
+//! A command's request: says who is calling, checks its size, and passes it to the core or to a listing.
+
+use std::{sync::Arc, time::Duration};
+
+use bytes::Bytes;
+use prost::Message;
+use qorum_common::{
+    error,
+    identity::{Identity, Role},
+    job_id::{JobId, JobRef},
+    limits,
+    size::Size,
+};
+use qorum_proto::{
+    Ask, Blob, Caller, EncodedReply, Forwarded, Query, Refusal, Reply, Request, Setting, Submission, Submit,
+    ask, job_action, request::Body,
+};
+use qorum_state::Answer;
+use tokio::{sync::mpsc, time};
+use tokio_stream::wrappers::ReceiverStream;
+use tonic::Status;
+
+use super::{Service, Streamed};
+use crate::{digest, head::Unavailable, listing};
+
+/// Pages of a listing that may wait for a slow reader.
+const QUEUED_PAGES: usize = 2;
+const SIGN_OF_LIFE: Duration = Duration::from_secs(5);
+/// New jobs wait while this much history is still to be written.
+const STORE_BACKLOG_BYTES: u64 = 1 << 30;
+
+type Replies = mpsc::Sender<Result<EncodedReply, Status>>;
+
+impl Service {
+    pub(super) async fn call(
+        self: &Arc<Self>,
+        relay: Identity,
+        forwarded: Forwarded,
+    ) -> Result<Streamed<EncodedReply>, Status> {
+        let Forwarded { uid, user, group, request } = forwarded;
+        let request =
+            Request::decode(request).map_err(|error| Status::invalid_argument(error.to_string()))?;
+        let named = |entry: &String| entry.split_once('@') == Some((&user, &relay.host));
+        let administrator = (uid == 0 && relay.role == Role::Head) || self.administrators.iter().any(named);
+        let caller = Caller {
+            user,
+            group,
+            host: relay.host,
+            root: uid == 0,
+            administrator,
+            on_node: relay.role == Role::Node,
+        };
+        let kind = match request.body.ok_or_else(|| Refusal::from(error::UNSUPPORTED)).and_then(within_limits)
+        {
+            Ok(Body::Query(query)) => return Ok(self.query(caller, query)),
+            Ok(Body::Submit(submit)) => self.submission(submit, request.age_seconds)?,
+            Ok(Body::ChangeJobs(change)) => Ok(ask::Kind::ChangeJobs(change)),
+            Ok(Body::Manage(manage)) => Ok(ask::Kind::Manage(manage)),
+            Err(refusal) => Err(refusal),
+        };
+        let mut reply = Reply { server: self.handle.name.to_string(), last: true, ..Reply::default() };
+        match kind {
+            Ok(kind) => {
+                let key = digest(&[&request.id.to_be_bytes(), caller.user.as_bytes()]).into();
+                self.change(
+                    Ask { key, age_seconds: request.age_seconds, caller: Some(caller), kind: Some(kind) },
+                    &mut reply,
+                )
+                .await?;
+            }
+            Err(refusal) => reply.refusals.push(refusal),
+        }
+        Ok(Box::pin(tokio_stream::once(Ok(EncodedReply { reply: reply.encode_to_vec().into() }))))
+    }
+
+    fn submission(
+        &self,
+        submit: Submit,
+        age_seconds: u32,
+    ) -> Result<Result<ask::Kind, Refusal>, Unavailable> {
+        let Submit { destination, settings, program, environment, workdir } = submit;
+        let program = Bytes::from(program.unwrap_or_default().encode_to_vec());
+        let space = &self.disk.space;
+        if !space.has_room_for_job((program.len() + environment.len()) as u64) {
+            let [free, reserve] =
+                [space.free_bytes(), space.reserve_bytes].map(|bytes| Size::from_bytes(bytes >> 20 << 20));
+            let retried = if age_seconds > 0 { "; an earlier attempt may have been accepted" } else { "" };
+            let advice = format!(
+                "{} has {free} free and keeps {reserve} in reserve; qdel still works{retried}",
+                self.host
+            );
+            return Ok(Err(error::SYSTEM.naming("no space left for new jobs on the server's disk", advice)));
+        }
+        if self.disk.store.backlog_bytes() > STORE_BACKLOG_BYTES {
+            return Err(Unavailable { leader: None, may_take_effect: false });
+        }
+        let blob = |content: Bytes| Some(Blob { digest: digest(&[&content]).into(), content });
+        let (program, environment) = (blob(program), blob(environment));
+        Ok(Ok(ask::Kind::Submission(Submission { destination, settings, workdir, program, environment })))
+    }
+
+    async fn change(&self, ask: Ask, reply: &mut Reply) -> Result<(), Status> {
+        let jobs = match &ask.kind {
+            Some(ask::Kind::ChangeJobs(change)) => change.jobs.clone(),
+            _ => Vec::new(),
+        };
+        match self.handle.ask(ask).await? {
+            Answer::Submitted { sequence, is_array } => {
+                reply.job = JobId::whole(sequence).text(is_array, &reply.server)
+            }
+            Answer::Done(refusals)
+                if refusals.iter().any(|refusal| refusal.code == error::UNKNOWN_JOB.code) =>
+            {
+                let uncertain = |why| Unavailable { may_take_effect: true, ..why };
+                let (view, disk) = (self.handle.read().await.map_err(uncertain)?, Arc::clone(&self.disk));
+                let refine =
+                    move || listing::tell_finished_from_unknown(&view.state, &disk.store, &jobs, &refusals);
+                let refined =
+                    tokio::task::spawn_blocking(refine).await.map_err(anyhow::Error::from).flatten();
+                reply.refusals = refined.map_err(|error| Status::internal(error.to_string()))?;
+            }
+            Answer::Done(refusals) => reply.refusals = refusals.to_vec(),
+        }
+        Ok(())
+    }
+
+    fn query(self: &Arc<Self>, caller: Caller, query: Query) -> Streamed<EncodedReply> {
+        let (replies, stream) = mpsc::channel(QUEUED_PAGES);
+        let service = Arc::clone(self);
+        tokio::spawn(async move {
+            tokio::select! {
+                biased;
+                listed = service.list(caller, query, replies.clone()) => {
+                    if let Err(why) = listed {
+                        let _ = replies.send(Err(why.into())).await;
+                    }
+                }
+                () = replies.closed() => {}
+            }
+        });
+        Box::pin(ReceiverStream::new(stream))
+    }
+
+    async fn list(
+        self: Arc<Self>,
+        caller: Caller,
+        query: Query,
+        replies: Replies,
+    ) -> Result<(), Unavailable> {
+        let awaited =
+            query.operands.first().filter(|_| query.await_end).and_then(|job| JobRef::parse(job).ok());
+        if let Some(job) = awaited.map(|job| JobId::whole(job.sequence)) {
+            loop {
+                let woken = self.handle.wake_at_end(job);
+                if self.handle.read().await?.state.jobs.get(job).is_none() {
+                    break;
+                }
+                let _ = replies.send(Ok(EncodedReply::default())).await;
+                let _ = time::timeout(SIGN_OF_LIFE, woken).await;
+            }
+        }
+        let share = self.shares.listing(&caller.user).await;
+        let view = self.handle.read().await?;
+        tokio::task::spawn_blocking(move || {
+            let send = |reply| replies.blocking_send(Ok(EncodedReply { reply })).is_ok();
+            listing::answer(&view, &self.disk.store, &self.host, &caller, &query, send);
+            drop(share);
+        });
+        Ok(())
+    }
+}
+
+fn within_limits(body: Body) -> Result<Body, Refusal> {
+    let check = |what: &str, amount: usize, limit: usize| match amount <= limit {
+        true => Ok(()),
+        false => Err(format!("the request has {amount} {what}, and the limit is {limit}")),
+    };
+    let settings = |settings: &[Setting]| {
+        check("settings", settings.len(), limits::SETTINGS)?;
+        check("bytes of settings", settings.iter().map(Message::encoded_len).sum(), limits::SETTINGS_BYTES)
+    };
+    let checked = match &body {
+        Body::Submit(submit) => {
+            let program = submit.program.as_ref();
+            let script = program.map_or(0, |program| {
+                program.script.len() + program.arguments.iter().map(Bytes::len).sum::<usize>()
+            });
+            check("bytes of script", script, limits::SCRIPT_BYTES)
+                .map_err(|why| error::SCRIPT_TOO_LARGE.because(why))?;
+            check("bytes of environment", submit.environment.len(), limits::ENVIRONMENT_BYTES)
+                .and(settings(&submit.settings))
+        }
+        Body::ChangeJobs(change) => {
+            let altered = match change.action.as_ref().and_then(|action| action.kind.as_ref()) {
+                Some(job_action::Kind::Alter(alter)) => settings(&alter.settings),
+                _ => Ok(()),
+            };
+            check("job ids", change.jobs.len(), limits::OPERANDS).and(altered)
+        }
+        Body::Manage(manage) => {
+            check("names", manage.names.len(), limits::OPERANDS).and(settings(&manage.settings))
+        }
+        Body::Query(query) => {
+            let filters = query.filters.iter().map(|filter| filter.values.len().max(1)).sum();
+            check("operands", query.operands.len(), limits::OPERANDS).and(check(
+                "filter values",
+                filters,
+                limits::SETTINGS,
+            ))
+        }
+    };
+    checked.map(|()| body).map_err(|why| error::INVALID_REQUEST.because(why))
+}
