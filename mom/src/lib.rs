@@ -1,19 +1,19 @@
 //! The node agent (MOM) and the job supervisor.
+//!
+//! The agent keeps one link to the leader and decides everything in its [`table`]. Each job is run by a
+//! supervisor, a process of its own that outlives the agent. The two share the files named in `site`.
 
+mod agent;
+mod clock;
+mod job_folder;
+mod owner;
 pub mod process_tree;
+mod record;
+mod site;
+mod spool;
+mod supervisor;
+pub mod table;
+mod usage;
 
-use std::{convert::Infallible, ffi::OsString, process::ExitCode};
-
-use qorum_common::{config::Config, identity::Credentials};
-
-/// Runs the node agent, on a current-thread tokio runtime.
-pub async fn run(config: &Config, credentials: &Credentials) -> anyhow::Result<Infallible> {
-    let _ = (config, credentials);
-    std::future::pending().await
-}
-
-/// The whole life of a supervisor process, reached as `qorum supervisor ARGS...`.
-pub fn supervise(args: Vec<OsString>) -> ExitCode {
-    drop(args);
-    ExitCode::FAILURE
-}
+pub use agent::run;
+pub use supervisor::supervise;

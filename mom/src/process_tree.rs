@@ -1,29 +1,161 @@
 //! The machine's processes, as one scan of `/proc` found them.
 
-use std::collections::BTreeMap;
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    thread,
+    time::Duration,
+};
 
 use nix::{
     errno::Errno,
     sys::{
-        signal::{Signal, kill},
-        wait::{WaitPidFlag, waitpid},
+        signal::{Signal, kill, killpg},
+        wait::{WaitPidFlag, WaitStatus, waitpid},
     },
     unistd::{Pid, getpid},
 };
+use procfs::process::{self, Stat};
+use qorum_proto::ProcessMark;
+
+use crate::{clock, usage::Reading};
+
+/// Between rounds of killing, for the victims to die in.
+pub(crate) const KILL_PAUSE: Duration = Duration::from_millis(2);
 
 /// For a subreaper: kills every descendant of this process, and reaps until none is left.
 pub fn kill_descendants() {
-    while waitpid(None, Some(WaitPidFlag::WNOHANG)) != Err(Errno::ECHILD) {
-        let mut children = BTreeMap::<i32, Vec<i32>>::new();
-        for stat in procfs::process::all_processes().into_iter().flatten().flat_map(|found| found?.stat()) {
-            children.entry(stat.ppid).or_default().push(stat.pid);
-        }
-        let mut parents = vec![getpid().as_raw()];
-        while let Some(parent) = parents.pop() {
-            for child in children.remove(&parent).unwrap_or_default() {
-                let _ = kill(Pid::from_raw(child), Signal::SIGKILL);
-                parents.push(child);
+    loop {
+        match waitpid(None, Some(WaitPidFlag::WNOHANG)) {
+            Err(Errno::ECHILD) => return,
+            Ok(WaitStatus::StillAlive) => {
+                ProcessTree::scan().kill_own_descendants();
+                thread::sleep(KILL_PAUSE);
             }
+            _ => {}
+        }
+    }
+}
+
+/// Marks a process that is known to hold its pid now, such as a child that has not been reaped.
+pub(crate) fn mark(pid: i32) -> ProcessMark {
+    ProcessMark { pid, alive_millis: clock::millis(clock::since_boot()) }
+}
+
+fn from_ticks(ticks: u64) -> Duration {
+    Duration::from_millis(ticks.saturating_mul(1000) / procfs::ticks_per_second())
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Process {
+    pub pid: i32,
+    pub session: i32,
+    pub is_dead: bool,
+    parent: i32,
+    group: i32,
+    start_ticks: u64,
+    own_cpu_ticks: u64,
+    reaped_cpu_ticks: u64,
+    mem_bytes: u64,
+    vmem_bytes: u64,
+}
+
+impl From<Stat> for Process {
+    fn from(stat: Stat) -> Self {
+        Self {
+            pid: stat.pid,
+            session: stat.session,
+            // A process whose first thread has left shows as a zombie while the others run.
+            is_dead: stat.state == 'Z' && stat.num_threads <= 1,
+            parent: stat.ppid,
+            group: stat.pgrp,
+            start_ticks: stat.starttime,
+            own_cpu_ticks: stat.utime + stat.stime,
+            reaped_cpu_ticks: (stat.cutime + stat.cstime).try_into().unwrap_or(0),
+            mem_bytes: stat.rss * procfs::page_size(),
+            vmem_bytes: stat.vsize,
+        }
+    }
+}
+
+impl Process {
+    /// Does nothing if the pid has passed to another process since the scan.
+    pub fn signal(&self, signal: Signal) {
+        let now = process::Process::new(self.pid).and_then(|found| found.stat());
+        if now.is_ok_and(|now| now.starttime == self.start_ticks) {
+            let _ = kill(Pid::from_raw(self.pid), signal);
+        }
+    }
+}
+
+pub(crate) struct ProcessTree {
+    processes: BTreeMap<i32, Process>,
+    children: BTreeMap<i32, Vec<i32>>,
+}
+
+impl ProcessTree {
+    pub fn scan() -> Self {
+        let mut tree = Self { processes: BTreeMap::new(), children: BTreeMap::new() };
+        for stat in process::all_processes().into_iter().flatten().flat_map(|found| found?.stat()) {
+            let process = Process::from(stat);
+            tree.children.entry(process.parent).or_default().push(process.pid);
+            tree.processes.insert(process.pid, process);
+        }
+        tree
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = &Process> {
+        self.processes.values()
+    }
+
+    pub fn find(&self, mark: ProcessMark) -> Option<&Process> {
+        let process = self.processes.get(&mark.pid);
+        process.filter(|process| from_ticks(process.start_ticks) <= Duration::from_millis(mark.alive_millis))
+    }
+
+    /// Parents come before their children, so that none acts on the death of a child.
+    pub fn descendants(&self, ancestor: i32) -> Vec<&Process> {
+        // A scan is not atomic: a pid that is reused in the middle of it can close a loop.
+        let children = |parent| {
+            let pids = self.children.get(&parent).into_iter().flatten();
+            pids.filter(|pid| **pid != ancestor).map(|pid| &self.processes[pid])
+        };
+        let mut found: Vec<_> = children(ancestor).collect();
+        let mut next = 0;
+        while let Some(parent) = found.get(next) {
+            found.extend(children(parent.pid));
+            next += 1;
+        }
+        found
+    }
+
+    pub fn own_descendants(&self) -> Vec<&Process> {
+        self.descendants(getpid().as_raw())
+    }
+
+    /// One round of killing, for a subreaper.
+    pub fn kill_own_descendants(&self) {
+        let victims = self.own_descendants();
+        victims.iter().for_each(|victim| victim.signal(Signal::SIGKILL));
+        // A process that keeps forking and exiting outruns any scan, but not a signal to its group. An
+        // unreaped child keeps that id taken, and a session other than ours holds only our descendants.
+        let Some(this) = self.processes.get(&getpid().as_raw()) else { return };
+        let children =
+            victims.iter().filter(|child| child.parent == this.pid && child.session != this.session);
+        for group in children.map(|child| child.group).filter(|group| *group > 1).collect::<BTreeSet<_>>() {
+            let _ = killpg(Pid::from_raw(group), Signal::SIGKILL);
+        }
+    }
+
+    /// What a subreaper's descendants use now, and the CPU time of all that it has ever had.
+    pub fn reading_below(&self, ancestor: &Process) -> Reading {
+        let below = self.descendants(ancestor.pid);
+        let sum =
+            |figure: fn(&Process) -> u64| below.iter().copied().map(figure).fold(0, u64::saturating_add);
+        let cpu_ticks = sum(|process| process.own_cpu_ticks + process.reaped_cpu_ticks);
+        Reading {
+            cpu: from_ticks(ancestor.reaped_cpu_ticks + cpu_ticks),
+            mem_bytes: sum(|process| process.mem_bytes),
+            vmem_bytes: sum(|process| process.vmem_bytes),
         }
     }
 }

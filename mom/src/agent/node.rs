@@ -1,0 +1,54 @@
+//! What a MOM learns about its node when it starts.
+
+use std::{
+    fs,
+    hash::{BuildHasher, RandomState},
+};
+
+use anyhow::{Context, Result};
+use qorum_common::{config::NodeConfig, size::Size};
+use qorum_proto::NodeFacts;
+use sysinfo::{CpuRefreshKind, MemoryRefreshKind, RefreshKind, System};
+
+use crate::{record::Record, site::Site};
+
+pub fn facts(config: &NodeConfig) -> Result<NodeFacts> {
+    let wanted = RefreshKind::nothing()
+        .with_cpu(CpuRefreshKind::nothing())
+        .with_memory(MemoryRefreshKind::nothing().with_ram());
+    let system = System::new_with_specifics(wanted).context("cannot read this machine's CPUs and memory")?;
+    let physical_cpus = system.cpus().len().try_into()?;
+    let mem = config.mem.as_deref().map(str::parse::<Size>).transpose().context("cannot use `node.mem`")?;
+    Ok(NodeFacts {
+        ncpus: config.ncpus.unwrap_or(physical_cpus),
+        mem_bytes: mem.map_or(system.total_memory(), Size::bytes),
+        physical_cpus,
+    })
+}
+
+/// Opens the record of the highest stamp seen. Its lock keeps a second MOM away from the same runs.
+pub fn lock_stamp(site: &Site) -> Result<Record> {
+    let path = site.stamp();
+    let record = Record::open(&path).with_context(|| format!("cannot open {}", path.display()))?;
+    record.0.try_lock().with_context(|| format!("another MOM is using {}", site.data_dir.display()))?;
+    fs::File::open(&site.data_dir)?.sync_all()?;
+    Ok(record)
+}
+
+/// The kernel's boot id, a slash and a random token. It lasts as long as both the kernel and `run_dir` do.
+pub fn boot_id(site: &Site) -> Result<String> {
+    let kernel = procfs::sys::kernel::random::boot_id().context("cannot read the kernel's boot id")?;
+    let fresh = format!("{}/{:016x}", kernel.trim(), RandomState::new().hash_one(()));
+    let path = site.boot_id();
+    match fs::read_to_string(&path) {
+        Ok(kept) if is_same_kernel(&kept, &fresh) => Ok(kept),
+        _ => fs::write(&path, &fresh)
+            .map(|()| fresh)
+            .with_context(|| format!("cannot write {}", path.display())),
+    }
+}
+
+/// Whether the pids and times of one boot id mean anything in the other.
+pub fn is_same_kernel(one: &str, other: &str) -> bool {
+    one.split_once('/').zip(other.split_once('/')).is_some_and(|((one, _), (other, _))| one == other)
+}

@@ -1,0 +1,286 @@
+//! The job table: every decision of a node, with no I/O, clock or async.
+//!
+//! Give each [`Event`] to [`Table::handle`] and carry out the [`Action`]s in order. Send what
+//! [`Table::take_reports`] has whenever the link has room, and give a `Tick` at [`Table::next_tick`].
+//! Times count from the machine's boot.
+//!
+//! The table starts no run twice, lets a run deliver its output only while it is known to be current, and
+//! reports each End once on every link until the leader says to forget it.
+
+mod orders;
+#[cfg(test)]
+mod properties;
+#[cfg(test)]
+mod tests;
+
+use std::{
+    collections::{BTreeMap, BTreeSet, VecDeque},
+    mem,
+    time::Duration,
+};
+
+use qorum_common::job_id::Run;
+use qorum_proto::{
+    DeliverOutput, End, Hello, NodeFacts, Orders, Reports, RunPlan, Sample, Stamp, Usage, end::Outcome,
+};
+pub use qorum_proto::{supervisor_news::Kind as News, supervisor_order::Kind as Instruction};
+
+use crate::usage;
+pub use crate::usage::Reading;
+
+/// With the time that a scan takes, this keeps `resources_used` under five seconds old.
+const SCAN_INTERVAL: Duration = Duration::from_secs(4);
+/// However fast jobs start.
+const LEAST_SCAN_INTERVAL: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Debug)]
+pub enum Event {
+    /// A new link is being opened. The next reports begin with its Hello.
+    LinkUp,
+    LinkDown,
+    /// From the latest link only.
+    Orders(Orders),
+    /// From the run's supervisor, or on behalf of one that is gone.
+    News(Run, News),
+    /// The answer to [`Action::Measure`].
+    Measured(Vec<(Run, Reading)>),
+    Tick,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Action {
+    /// Put this on stable storage before going on.
+    SaveStamp(Stamp),
+    /// The other end is not this cluster's leader: seek it again. The table counts the link as down.
+    DropLink,
+    /// Record the run, then hand it to a supervisor. A failure comes back as news of its End.
+    Start(Run, RunPlan),
+    Instruct(Run, Instruction),
+    /// The supervisor has not obeyed a Kill: kill it and its job. News of the End follows.
+    Abandon(Run),
+    /// The run's record and supervisor are free for another.
+    Release(Run),
+    /// Read what these runs have used. There is no other Measure until this one is answered.
+    Measure(Vec<Run>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Link {
+    Down,
+    /// Up, but the leader has yet to say which runs are no longer current.
+    Opening,
+    Current,
+}
+
+#[derive(Debug, Default)]
+enum Stage {
+    #[default]
+    Launched,
+    Underway {
+        started: Duration,
+    },
+    Exited {
+        exit_status: i32,
+        may_deliver: bool,
+    },
+    Ended(End),
+}
+
+#[derive(Debug, Default)]
+struct Entry {
+    stage: Stage,
+    superseded: bool,
+    usage: Usage,
+}
+
+#[derive(Debug)]
+pub struct Table {
+    boot_id: String,
+    facts: NodeFacts,
+    stamp: Option<Stamp>,
+    link: Link,
+    runs: BTreeMap<Run, Entry>,
+    /// The latest runs to be forgotten, oldest first.
+    forgotten: VecDeque<Run>,
+    hello_is_due: bool,
+    unreported: BTreeSet<Run>,
+    /// When each killed run should be long gone.
+    kill_deadlines: BTreeSet<(Duration, Run)>,
+    last_scan: Option<Duration>,
+    next_scan: Option<Duration>,
+    is_scanning: bool,
+}
+
+/// The End of a run that has no exit status.
+pub fn failure(run: Run, outcome: Outcome, note: impl Into<String>) -> End {
+    End { run: Some(run.into()), outcome: outcome.into(), note: note.into(), ..End::default() }
+}
+
+impl Table {
+    /// `recovered` is every run on record: with its End, or with a supervisor that will send news of it.
+    pub fn new(
+        boot_id: String,
+        facts: NodeFacts,
+        stamp: Option<Stamp>,
+        recovered: impl IntoIterator<Item = (Run, Option<End>)>,
+    ) -> Self {
+        let entry =
+            |end: Option<End>| Entry { stage: end.map_or(Stage::Launched, Stage::Ended), ..Entry::default() };
+        Self {
+            boot_id,
+            facts,
+            stamp,
+            link: Link::Down,
+            runs: recovered.into_iter().map(|(run, end)| (run, entry(end))).collect(),
+            forgotten: VecDeque::new(),
+            hello_is_due: false,
+            unreported: BTreeSet::new(),
+            kill_deadlines: BTreeSet::new(),
+            last_scan: None,
+            next_scan: None,
+            is_scanning: false,
+        }
+    }
+
+    pub fn handle(&mut self, now: Duration, event: Event) -> Vec<Action> {
+        let mut actions = Vec::new();
+        match event {
+            Event::LinkUp => {
+                self.link = Link::Opening;
+                self.hello_is_due = true;
+                self.unreported = self.runs().collect();
+            }
+            Event::LinkDown => self.link = Link::Down,
+            Event::Orders(orders) => self.obey(now, orders, &mut actions),
+            Event::News(run, news) => self.hear(now, run, news, &mut actions),
+            Event::Measured(readings) => self.note_readings(now, readings),
+            Event::Tick => self.tick(now, &mut actions),
+        }
+        actions
+    }
+
+    /// Every run that is held here, running or ended.
+    pub fn runs(&self) -> impl Iterator<Item = Run> {
+        self.runs.keys().copied()
+    }
+
+    /// Whether the leader has answered on the latest link.
+    pub fn is_linked(&self) -> bool {
+        self.link == Link::Current
+    }
+
+    pub fn next_tick(&self) -> Option<Duration> {
+        let scan = self.next_scan.filter(|_| !self.is_scanning);
+        scan.into_iter().chain(self.kill_deadlines.first().map(|(deadline, _)| *deadline)).min()
+    }
+
+    pub fn has_reports(&self) -> bool {
+        self.link != Link::Down && (self.hello_is_due || !self.unreported.is_empty())
+    }
+
+    /// Everything that the leader has not yet been told on this link.
+    pub fn take_reports(&mut self) -> Option<Reports> {
+        if !self.has_reports() {
+            return None;
+        }
+        let hello = mem::take(&mut self.hello_is_due).then(|| Hello {
+            boot_id: self.boot_id.clone(),
+            facts: Some(self.facts),
+            runs: self.runs().map(Into::into).collect(),
+        });
+        let mut reports = Reports { hello, ..Reports::default() };
+        for run in mem::take(&mut self.unreported) {
+            let Entry { stage, usage, .. } = &self.runs[&run];
+            let sample =
+                |exit_status| Sample { run: Some(run.into()), usage: Some(usage.clone()), exit_status };
+            match stage {
+                Stage::Launched => {}
+                Stage::Underway { .. } => reports.samples.push(sample(None)),
+                Stage::Exited { exit_status, .. } => reports.samples.push(sample(Some(*exit_status))),
+                Stage::Ended(end) => reports.ends.push(end.clone()),
+            }
+        }
+        Some(reports)
+    }
+
+    fn hear(&mut self, now: Duration, run: Run, news: News, actions: &mut Vec<Action>) {
+        let Some(entry) = self.runs.get_mut(&run) else { return };
+        match (&entry.stage, news) {
+            (Stage::Launched, News::Underway(news)) => {
+                let started = Duration::from_millis(news.started_millis);
+                entry.stage = Stage::Underway { started };
+                entry.usage = Usage { session_id: news.session_id, jobdir: news.jobdir, ..Usage::default() };
+                Reading::default().update(&mut entry.usage, now.saturating_sub(started));
+                self.scan_by(self.last_scan.map_or(now, |last| last + LEAST_SCAN_INTERVAL));
+            }
+            (Stage::Launched | Stage::Underway { .. }, News::Exited(news)) => {
+                entry.stage = Stage::Exited { exit_status: news.exit_status, may_deliver: false };
+                entry.usage = usage::settle(news.usage, &entry.usage);
+                if self.link == Link::Current {
+                    actions.extend(entry.grant_delivery(run));
+                }
+            }
+            (Stage::Ended(_), _) | (_, News::Underway(_) | News::Exited(_)) => return,
+            (_, News::Ended(end)) => {
+                let usage = Some(usage::settle(end.usage, &entry.usage));
+                entry.stage = Stage::Ended(End { usage, ..end });
+            }
+        }
+        self.unreported.insert(run);
+    }
+
+    fn scan_by(&mut self, time: Duration) {
+        self.next_scan = Some(self.next_scan.map_or(time, |planned| planned.min(time)));
+    }
+
+    fn note_readings(&mut self, now: Duration, readings: Vec<(Run, Reading)>) {
+        self.is_scanning = false;
+        for (run, reading) in readings {
+            if let Some(Entry { stage: Stage::Underway { started }, usage, .. }) = self.runs.get_mut(&run) {
+                reading.update(usage, now.saturating_sub(*started));
+                self.unreported.insert(run);
+            }
+        }
+    }
+
+    fn tick(&mut self, now: Duration, actions: &mut Vec<Action>) {
+        while let Some(&(_, run)) = self.kill_deadlines.first().filter(|(deadline, _)| *deadline <= now) {
+            self.kill_deadlines.pop_first();
+            if self.runs.get(&run).is_some_and(Entry::is_running) {
+                actions.push(Action::Abandon(run));
+            }
+        }
+        if !self.is_scanning && self.next_scan.take_if(|due| *due <= now).is_some() {
+            let underway =
+                self.runs.iter().filter(|(_, entry)| matches!(entry.stage, Stage::Underway { .. }));
+            let runs: Vec<Run> = underway.map(|(run, _)| *run).collect();
+            if !runs.is_empty() {
+                self.is_scanning = true;
+                self.last_scan = Some(now);
+                self.next_scan = Some(now + SCAN_INTERVAL);
+                actions.push(Action::Measure(runs));
+            }
+        }
+    }
+}
+
+impl Entry {
+    fn is_running(&self) -> bool {
+        matches!(self.stage, Stage::Launched | Stage::Underway { .. })
+    }
+
+    fn has_ended(&self) -> bool {
+        matches!(self.stage, Stage::Ended(_))
+    }
+
+    /// Call this only while the link is current.
+    fn grant_delivery(&mut self, run: Run) -> Option<Action> {
+        match &mut self.stage {
+            Stage::Exited { may_deliver: may_deliver @ false, .. } if !self.superseded => {
+                *may_deliver = true;
+                Some(Action::Instruct(run, Instruction::Deliver(DeliverOutput {})))
+            }
+            _ => None,
+        }
+    }
+}
