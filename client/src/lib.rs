@@ -3,10 +3,21 @@
 pub mod connection;
 pub mod relay;
 
+mod arguments;
+mod change_jobs;
+mod commands;
+mod console;
+mod failure;
+mod input;
+mod job_options;
+mod output;
+mod pairs;
+mod request;
+mod workdir;
+
 use std::{ffi::OsString, process::ExitCode};
 
-/// The release of PBS whose behaviour the commands follow. Tools parse it.
-const PBS_VERSION: &str = "23.06.06";
+use qorum_common::PBS_VERSION;
 
 pub struct Command {
     pub name: &'static str,
@@ -15,9 +26,26 @@ pub struct Command {
     pub run: fn(Vec<OsString>) -> ExitCode,
 }
 
-pub const COMMANDS: &[Command] = &[];
+macro_rules! commands {
+    ($($module:ident),*) => {
+        &[$(Command {
+            name: commands::$module::MANUAL.name,
+            summary: commands::$module::MANUAL.summary,
+            run: |arguments| console::run(&commands::$module::MANUAL, commands::$module::run, arguments),
+        }),*]
+    };
+}
+
+pub const COMMANDS: &[Command] = commands![qsub, qstat, qdel, qhold, qrls, qalter, qselect, pbsnodes, qmgr];
 
 /// What `--version` prints: two lines, each with its line end.
 pub fn version_text() -> String {
     format!("pbs_version = {PBS_VERSION}\nqorum {} (PBSPro-compatible)\n", env!("CARGO_PKG_VERSION"))
+}
+
+/// Property tests try the same cases on every run.
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    use proptest::test_runner::{Config, RngSeed};
+    Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
 }

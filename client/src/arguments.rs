@@ -1,0 +1,100 @@
+//! Command lines as `getopt` reads them: options may be joined, repeat, and follow operands.
+
+use std::{ffi::OsString, os::unix::ffi::OsStringExt};
+
+use lexopt::Arg;
+
+use crate::failure::Failure;
+
+#[derive(Debug, Default, PartialEq, Eq)]
+pub struct Arguments {
+    /// Each letter with its value, which is empty for a flag.
+    pub options: Vec<(char, Vec<u8>)>,
+    pub operands: Vec<OsString>,
+    /// What follows `--`.
+    pub after_dashes: Option<Vec<OsString>>,
+}
+
+impl Arguments {
+    /// In `letters`, a colon follows each option that takes a value.
+    pub fn parse(words: Vec<OsString>, letters: &str) -> Result<Self, Failure> {
+        let mut arguments = Self::default();
+        let mut parser = lexopt::Parser::from_args(words);
+        parser.set_short_equals(false);
+        loop {
+            if let Some(mut rest) = parser.try_raw_args()
+                && rest.next_if(|word| word == "--").is_some()
+            {
+                arguments.after_dashes = Some(rest.collect());
+                return Ok(arguments);
+            }
+            match parser.next().map_err(|error| Failure::usage(error, ""))? {
+                None => return Ok(arguments),
+                Some(Arg::Value(operand)) => arguments.operands.push(operand),
+                Some(Arg::Short(letter)) => {
+                    arguments.options.push((letter, value(&mut parser, letter, letters)?))
+                }
+                Some(Arg::Long(name)) => {
+                    let advice = "options are single letters after one dash";
+                    return Err(Failure::usage(format!("unrecognized option '--{name}'"), advice));
+                }
+            }
+        }
+    }
+
+    /// All the operands, for commands whose operands are names.
+    pub fn take_names(&mut self) -> Vec<String> {
+        let operands = self.operands.drain(..).chain(self.after_dashes.take().unwrap_or_default());
+        operands.map(|name| name.into_string().unwrap_or_else(|name| name.display().to_string())).collect()
+    }
+
+    pub fn has(&self, letter: char) -> bool {
+        self.last(letter).is_some()
+    }
+
+    pub fn last(&self, letter: char) -> Option<&[u8]> {
+        self.options.iter().rfind(|(given, _)| *given == letter).map(|(_, value)| value.as_slice())
+    }
+}
+
+fn value(parser: &mut lexopt::Parser, letter: char, letters: &str) -> Result<Vec<u8>, Failure> {
+    match letters.split_once(letter).filter(|_| letter != ':') {
+        None => Err(Failure::usage(format!("invalid option -- '{letter}'"), "--help lists the options")),
+        Some((_, rest)) if !rest.starts_with(':') => Ok(Vec::new()),
+        Some(_) => parser.value().map(OsString::into_vec).map_err(|_| {
+            Failure::usage(
+                format!("option requires an argument -- '{letter}'"),
+                format!("give a value after -{letter}"),
+            )
+        }),
+    }
+}
+
+#[cfg(test)]
+pub fn words(line: &str) -> Vec<OsString> {
+    line.split_whitespace().map(OsString::from).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn options_are_joined_glued_and_mixed_with_operands() {
+        let arguments = Arguments::parse(words("-fxN=a 7 -N -- - -- run -f"), "fxN:").unwrap();
+        let options =
+            [('f', ""), ('x', ""), ('N', "=a"), ('N', "--")].map(|(letter, value)| (letter, value.into()));
+        assert_eq!(arguments.options, options);
+        assert_eq!(arguments.operands, words("7 -"));
+        assert_eq!(arguments.after_dashes, Some(words("run -f")));
+    }
+
+    #[test]
+    fn mistakes_get_the_messages_of_getopt() {
+        let message = |line| Arguments::parse(words(line), "fN:").unwrap_err().message;
+        assert_eq!(message("-fq"), "invalid option -- 'q'");
+        assert_eq!(message("-:"), "invalid option -- ':'");
+        assert_eq!(message("-N"), "option requires an argument -- 'N'");
+        assert_eq!(message("--full"), "unrecognized option '--full'");
+    }
+}

@@ -1,0 +1,186 @@
+//! `qmgr`.
+
+mod lines;
+mod quoting;
+mod show;
+mod statement;
+
+use std::{
+    ffi::OsString,
+    io::{self, BufRead, IsTerminal},
+};
+
+use qorum_common::attribute::Change;
+use qorum_proto::{Manage, Object, Query, Refusal, Reply, manage, request::Body};
+
+use crate::{
+    arguments::Arguments,
+    console::{Console, Manual},
+    failure::Failure,
+    output::visible,
+    request,
+};
+use statement::{Statement, Target, Verb};
+
+pub const MANUAL: Manual = Manual {
+    name: "qmgr",
+    summary: "Show and change the server, queues and nodes",
+    usage: "qmgr [-a] [-c command] [-e] [-n] [-z] [server]",
+    help: "\
+Without -c, commands are read from standard input.
+  -a  stop at the first error
+  -e  echo each command
+  -n  check the syntax, and carry nothing out
+  -z  print no errors
+
+A command is VERB OBJECT [NAME,...] [ATTRIBUTE [= VALUE], ...], and ends at a semicolon or the line's end.
+  Verbs    create, delete, set, unset, list, print; help, quit
+  Objects  server, queue, node; the name @default stands for all
+Verbs and objects may be shortened. += and -= change lists and numbers. What print writes can be read back.
+
+Examples:
+  qmgr -c 'create queue short queue_type = execution, enabled = true, started = true'
+  qmgr -c 'set queue short resources_max.walltime = 01:00:00'
+  qmgr -c 'print server' > site.qmgr
+",
+};
+
+/// PBS's statuses, where it does not use the error's number.
+const FAILED: u8 = 1;
+const STOPPED_AT_REFUSAL: u8 = 2;
+
+pub fn run(words: Vec<OsString>, console: &mut Console) -> Result<(), Failure> {
+    let mut arguments = Arguments::parse(words, "ac:enz").map_err(|failure| failure.with_status(FAILED))?;
+    console.quiet = arguments.has('z');
+    let servers = arguments.take_names();
+    servers.iter().try_for_each(|server| console.require_server(server))?;
+    let mut session = Session {
+        console,
+        server: servers.first().map_or("default", String::as_str),
+        stops_at_error: arguments.has('a'),
+        echoes: arguments.has('e'),
+        checks_only: arguments.has('n'),
+    };
+    match arguments.last('c') {
+        Some(commands) => session.read(commands, false),
+        None => session.read(io::stdin().lock(), io::stdin().is_terminal()),
+    }
+}
+
+struct Session<'a> {
+    console: &'a mut Console,
+    /// As error messages name it.
+    server: &'a str,
+    stops_at_error: bool,
+    echoes: bool,
+    checks_only: bool,
+}
+
+impl Session<'_> {
+    fn read(&mut self, mut input: impl BufRead, prompts: bool) -> Result<(), Failure> {
+        let mut lines_read = 0;
+        loop {
+            self.console.out.push(if prompts { "Qmgr: " } else { "" });
+            self.console.out.flush()?;
+            let number = lines_read + 1;
+            let Some(commands) = lines::read(&mut input, &mut lines_read)? else { return Ok(()) };
+            for command in commands {
+                if !self.obey(&command, number)? {
+                    return Ok(());
+                }
+            }
+        }
+    }
+
+    /// Says whether to go on.
+    fn obey(&mut self, command: &[u8], line: usize) -> Result<bool, Failure> {
+        if self.echoes {
+            self.console.out.line(visible(command));
+        }
+        match statement::parse(command) {
+            Err(failure) => {
+                self.console.report(failure.at(format_args!("line {line}")));
+                return Ok(self.goes_on_after(FAILED));
+            }
+            Ok(Statement::Quit) => return Ok(false),
+            Ok(Statement::Help) => self.console.out.push(MANUAL.help),
+            Ok(Statement::On(_)) if self.checks_only => {}
+            Ok(Statement::On(target)) => {
+                let refused = self.carry_out(&target)?;
+                refused.iter().for_each(|(name, refusal)| self.report(&target, name, refusal));
+                return Ok(refused.is_empty() || self.goes_on_after(STOPPED_AT_REFUSAL));
+            }
+        }
+        Ok(true)
+    }
+
+    fn goes_on_after(&mut self, status_if_stopped: u8) -> bool {
+        if self.stops_at_error {
+            self.console.status = status_if_stopped;
+        }
+        !self.stops_at_error
+    }
+
+    /// Gives the refusals, each with the name of its object.
+    fn carry_out(&mut self, target: &Target) -> Result<Vec<(String, Refusal)>, Failure> {
+        let names = match target.object {
+            Object::Server => {
+                target
+                    .names
+                    .iter()
+                    .try_for_each(|name| self.console.require_server(name.trim_start_matches('@')))?;
+                Vec::new()
+            }
+            _ => self.console.local_names(&target.names)?,
+        };
+        let verb = match target.verb {
+            Verb::Create => manage::Verb::Create,
+            Verb::Delete => manage::Verb::Delete,
+            Verb::Set | Verb::Unset => manage::Verb::Set,
+            Verb::List | Verb::Print => return Ok(named(&self.show(target, &names)?, &names)),
+        };
+        let (object, settings) = (target.object.into(), target.settings.clone());
+        let manage = Manage { verb: verb.into(), object, names: names.clone(), settings };
+        Ok(named(&self.console.connection.ask(Body::Manage(manage))?, &names))
+    }
+
+    fn show(&mut self, target: &Target, names: &[String]) -> Result<Reply, Failure> {
+        let wanted = target.settings.iter().map(|setting| Change::check(target.object, setting));
+        let wanted: Vec<Change> = match wanted.collect() {
+            Ok(wanted) => wanted,
+            Err(refusal) => return Ok(Reply { refusals: vec![refusal], ..Reply::default() }),
+        };
+        let mut show = |verb, object, names: &[String]| {
+            let query = Query { operands: names.to_vec(), ..request::query(object, None) };
+            let mut printer = show::Printer::new(verb, object, &wanted);
+            self.console.list(query, |out, _, row| printer.row(out, row))
+        };
+        // The whole server includes its queues, which `default_queue` needs to exist first.
+        if (target.verb, target.object) == (Verb::Print, Object::Server) && wanted.is_empty() {
+            let queues = show(Verb::Print, Object::Queue, &[])?;
+            if !queues.refusals.is_empty() {
+                return Ok(queues);
+            }
+        }
+        show(target.verb, target.object, names)
+    }
+
+    fn report(&mut self, target: &Target, name: &str, refusal: &Refusal) {
+        let failure =
+            Failure::refused(refusal, format!("qmgr obj={name} svr={}: {}", self.server, refusal.message));
+        let status = if matches!(target.verb, Verb::List | Verb::Print) { FAILED } else { failure.status };
+        self.console.report_unnamed(failure);
+        self.console.report(Failure::new(
+            status,
+            format!("Error ({}) returned from server", refusal.code),
+            "",
+        ));
+    }
+}
+
+fn named(reply: &Reply, names: &[String]) -> Vec<(String, Refusal)> {
+    request::refusals_of_each(reply, names)
+        .into_iter()
+        .map(|(name, refusal)| (name.into(), refusal.clone()))
+        .collect()
+}

@@ -1,0 +1,124 @@
+//! `qsub`.
+
+mod block;
+mod directives;
+mod environment;
+mod options;
+mod script;
+
+use std::{env, ffi::OsString, os::unix::ffi::OsStringExt, path::Path};
+
+use bstr::ByteSlice;
+use qorum_common::{attribute::job, limits};
+use qorum_proto::{Object, Program, Setting, Submit, request::Body, setting::Operation};
+
+use crate::{
+    arguments::Arguments,
+    console::{Console, Manual},
+    failure::Failure,
+    output::table,
+    request, workdir,
+};
+use options::Options;
+use script::Script;
+
+pub const MANUAL: Manual = Manual {
+    name: "qsub",
+    summary: "Submit a job",
+    usage: "qsub [-A account] [-C prefix] [-e path] [-h] [-j oe|eo|n] [-J range[%N]] [-l resource_list]
+            [-m mail_points] [-M addresses] [-N name] [-o path] [-p priority] [-P project]
+            [-q destination] [-r y|n] [-S shells] [-v variables] [-V] [-W name=value] [-z]
+            [script | - | -- command [argument...]]",
+    help: "\
+Without a script or a command, the script is read from standard input. Lines that start with #PBS,
+before the script's first command, give options too; the command line overrides them.
+  -N NAME        the job's name
+  -q QUEUE       its queue
+  -l LIST        resources: select=2:ncpus=4:mem=8gb, place, ncpus, mem, walltime=01:30:00
+  -o, -e PATH    the file or folder for standard output, or standard error
+  -j oe|eo       both streams to the output file, or to the error file
+  -J RANGE       an array: 1-100, 2-20:2 or 3,18,40; with %N, at most N subjobs run at once
+  -v LIST, -V    pass variables (NAME or NAME=value), or the whole environment
+  -S SHELL       the shell that runs the script
+  -h             hold the job until qrls
+  -W block=true  wait for the job, and exit with its status
+  -r y|n         whether it is queued again if its node loses it
+  -A, -P, -p, -m, -M  account, project, priority and mail settings, which are only recorded
+  -C PREFIX      another mark for directives
+  -z             do not print the job's id
+
+Examples:
+  qsub -l select=1:ncpus=4:mem=8gb -l walltime=02:00:00 job.sh
+  qsub -J 1-100%10 -j oe -o logs/ sweep.sh
+  qsub -W block=true -- /bin/hostname
+",
+};
+
+/// How much of the command line is recorded in `Submit_arguments`.
+const RECORDED_BYTES: usize = 64 << 10;
+
+pub fn run(words: Vec<OsString>, console: &mut Console) -> Result<(), Failure> {
+    let recorded = words.join(" ".as_ref()).into_vec();
+    let Arguments { options, operands, after_dashes } = Arguments::parse(words, options::LETTERS)?;
+    let mut options = Options::from_command_line(options)?;
+    let (program, default_name) = program(&operands, after_dashes, &mut options)?;
+    let workdir = workdir::current()?;
+
+    let set = |key, value: &[u8]| request::setting(request::name_of(Object::Job, key), Operation::Set, value);
+    let mut settings = Vec::from_iter(default_name.map(|name| set(job::NAME, name.as_bytes())));
+    settings.extend(
+        (!recorded.is_empty()).then(|| set(job::SUBMIT_ARGUMENTS, table::start(&recorded, RECORDED_BYTES))),
+    );
+    let (chosen, blocks) = options.settings(&workdir)?;
+    settings.extend(chosen);
+    check_size(&settings)?;
+
+    let submit = Submit {
+        destination: options.value('q').unwrap_or_default().to_str_lossy().into_owned(),
+        settings,
+        program: Some(program),
+        environment: environment::pack(&options, &workdir, env::vars_os().collect())?.into(),
+        workdir: workdir.into_os_string().into_vec().into(),
+    };
+    let id = console.ask(Body::Submit(submit))?.job;
+    if options.value('z').is_none() {
+        console.out.line(&id);
+    }
+    if blocks { block::wait(console, id) } else { Ok(()) }
+}
+
+/// What the job runs, and the name that its script gives it. The script's directives are added to the options.
+fn program(
+    operands: &[OsString],
+    command: Option<Vec<OsString>>,
+    options: &mut Options,
+) -> Result<(Program, Option<String>), Failure> {
+    let script = match (operands, command) {
+        ([], Some(command)) if !command.is_empty() => {
+            let arguments = command.into_iter().map(|word| word.into_vec().into()).collect();
+            return Ok((Program { arguments, ..Program::default() }, None));
+        }
+        ([], None) => Script::from_stdin()?,
+        ([dash], None) if dash == "-" => Script::from_stdin()?,
+        ([file], None) => Script::from_file(Path::new(file))?,
+        _ => {
+            let advice =
+                "give one script, or -- and a command; a script takes no arguments, so pass values with -v";
+            return Err(Failure::usage("", advice));
+        }
+    };
+    let prefix =
+        options.value('C').map(Vec::from).or_else(|| env::var_os("PBS_DPREFIX").map(OsString::into_vec));
+    options.add_directives(&script, prefix.as_deref().unwrap_or(b"#PBS"))?;
+    let name = script.job_name();
+    Ok((Program { script: script.text.into(), ..Program::default() }, name))
+}
+
+fn check_size(settings: &[Setting]) -> Result<(), Failure> {
+    let bytes: usize = settings.iter().map(|setting| setting.value.len()).sum();
+    if settings.len() <= limits::SETTINGS && bytes <= limits::SETTINGS_BYTES {
+        return Ok(());
+    }
+    let (count, mib) = (limits::SETTINGS, limits::SETTINGS_BYTES >> 20);
+    Err(Failure::new(2, "the options are too large", format!("give at most {count}, of {mib} MiB in all")))
+}

@@ -1,0 +1,67 @@
+//! The folder that a command runs in, and output paths relative to it.
+
+use std::{
+    env, fs,
+    os::unix::{
+        ffi::{OsStrExt, OsStringExt},
+        fs::MetadataExt,
+    },
+    path::{Path, PathBuf},
+};
+
+use bstr::ByteSlice;
+use qorum_common::attribute::Kind;
+
+use crate::failure::Failure;
+
+/// As the shell spells it, links and all, since that is the path that other hosts are likely to share.
+pub fn current() -> Result<PathBuf, Failure> {
+    let real = env::current_dir().map_err(|error| {
+        Failure::new(3, format!("cannot stat current directory: {error}"), "change to a folder that exists")
+    })?;
+    let identity = |path: &Path| fs::metadata(path).ok().map(|folder| (folder.dev(), folder.ino()));
+    let spelled = env::var_os("PWD").map(PathBuf::from).filter(|spelled| {
+        spelled.is_absolute()
+            && *spelled != real
+            && identity(spelled).is_some_and(|id| Some(id) == identity(&real))
+    });
+    Ok(spelled.unwrap_or(real))
+}
+
+/// Makes `[host:]path` absolute, with a slash at the end if it names a folder.
+pub fn output_path(workdir: &Path, typed: &[u8]) -> Vec<u8> {
+    let host = typed.split_once_str(":").filter(|(host, _)| Kind::Word.canonical(host).is_ok());
+    let (host, path) = typed.split_at(host.map_or(0, |(host, _)| host.len() + 1));
+    let mut path = workdir.join(std::ffi::OsStr::from_bytes(path));
+    if path.is_dir() {
+        path.push("");
+    }
+    [host, &path.into_os_string().into_vec()].concat()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn paths_become_absolute_and_keep_their_host_and_slash() {
+        let resolved =
+            |typed: &str| String::from_utf8(output_path(Path::new("/no/work"), typed.as_bytes())).unwrap();
+        assert_eq!(resolved("out"), "/no/work/out");
+        assert_eq!(resolved("/dev/null"), "/dev/null");
+        assert_eq!(resolved("logs/"), "/no/work/logs/");
+        assert_eq!(resolved("login1:/no/out"), "login1:/no/out");
+        assert_eq!(resolved("login1:out"), "login1:/no/work/out");
+        assert_eq!(resolved("logs/12:30"), "/no/work/logs/12:30");
+    }
+
+    #[test]
+    fn a_folder_gets_a_slash() {
+        let workdir = tempfile::tempdir().unwrap();
+        fs::create_dir(workdir.path().join("logs")).unwrap();
+        assert_eq!(
+            output_path(workdir.path(), b"logs"),
+            format!("{}/logs/", workdir.path().display()).into_bytes()
+        );
+    }
+}
