@@ -113,8 +113,8 @@ impl Agent {
             Action::DropLink => self.link.reject(),
             Action::Start(run, plan) => {
                 if let Err(error) = self.pool.start(run, plan) {
-                    let note = format!("cannot start on {}: {error:#}", self.site.node);
-                    self.handle(Event::News(run, News::Ended(failure(run, Outcome::NotLaunched, note))));
+                    let end = failure(run, Outcome::NotLaunched, format!("{error:#}"));
+                    self.handle(Event::News(run, News::Ended(end)));
                 }
             }
             Action::Instruct(run, instruction) => self.pool.instruct(run, instruction),

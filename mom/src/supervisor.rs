@@ -117,10 +117,7 @@ impl Supervisor {
         let run = Run::from(plan.run.unwrap_or_default());
         let mut job = match self.launch(run, plan) {
             Ok(job) => job,
-            Err(error) => {
-                let note = format!("cannot start on {}: {error:#}", self.site.node);
-                return failure(run, Outcome::NotLaunched, note);
-            }
+            Err(error) => return failure(run, Outcome::NotLaunched, format!("{error:#}")),
         };
         let mut end = self.watch(&mut job);
         // Whatever happens during the clean-up, the job is not to run again.

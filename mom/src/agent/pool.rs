@@ -6,7 +6,9 @@ use std::{collections::BTreeMap, fs, os::unix::net::UnixStream, sync::Arc, time:
 
 use anyhow::{Context, Result};
 use qorum_common::{frame, job_id::Run};
-use qorum_proto::{End, ProcessMark, RetireSupervisor, RunAssignment, RunPlan, SupervisorOrder};
+use qorum_proto::{
+    End, ProcessMark, RetireSupervisor, RunAssignment, RunPlan, SupervisorOrder, end::Outcome,
+};
 use tokio::{
     sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel},
     task::spawn_blocking,
@@ -23,7 +25,7 @@ use crate::{
     process_tree::ProcessTree,
     record::Record,
     site::{Site, Slot},
-    table::{Instruction, News, Reading},
+    table::{Instruction, News, Reading, failure},
 };
 
 /// Idle supervisors beyond this many are retired after `SURPLUS_LIFETIME`.
@@ -250,7 +252,8 @@ impl Pool {
             (Some(run), Message::Gone(end)) => {
                 supervisor.is_cleared = true;
                 let end = end.filter(|end| end.run == Some(run.into()));
-                Some((run, News::Ended(end.unwrap_or_else(|| salvage::unreadable(&self.site, run)))))
+                let end = end.unwrap_or_else(|| failure(run, Outcome::Lost, "its record cannot be read"));
+                Some((run, News::Ended(end)))
             }
             (None, Message::News(_)) => None,
             (None, Message::Gone(_)) => {

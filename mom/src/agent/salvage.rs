@@ -74,15 +74,10 @@ pub fn remove_run_files(site: &Site, slot: Slot) {
     JobFolder::of(site, slot).remove();
 }
 
-pub fn unreadable(site: &Site, run: Run) -> End {
-    failure(run, Outcome::Lost, format!("its record on {} cannot be read", site.node))
-}
-
 fn settle(site: &Site, slot: Slot, boot_id: &str, record: &Record) -> Option<End> {
     let assignment: RunAssignment = record.read()?;
     let run = Run::from(assignment.run?);
     let progress = record.read().filter(|progress: &RunProgress| progress.run == assignment.run);
-    let node = &site.node;
     let mut end = match progress {
         Some(RunProgress { end: Some(end), .. }) => end,
         // Records are not synced, so after a reboot one may be behind.
@@ -94,15 +89,13 @@ fn settle(site: &Site, slot: Slot, boot_id: &str, record: &Record) -> Option<End
                     &JobFolder::of(site, slot).nodefile,
                 );
             }
-            failure(run, Outcome::Lost, format!("{node} restarted while it ran"))
+            failure(run, Outcome::Lost, "the node restarted")
         }
         Some(progress) => {
             kill_strays(progress.leader, &JobFolder::of(site, slot).nodefile);
-            failure(run, Outcome::Lost, format!("its supervisor on {node} was killed"))
+            failure(run, Outcome::Lost, "its supervisor was killed")
         }
-        None => {
-            failure(run, Outcome::NotLaunched, format!("its supervisor on {node} ended before starting it"))
-        }
+        None => failure(run, Outcome::NotLaunched, "its supervisor or MOM ended before starting it"),
     };
     Spool { site, slot }.keep_undelivered(&assignment.job, run, &mut end);
     let _ = record.write(&RunProgress { run: assignment.run, leader: None, end: Some(end.clone()) });
