@@ -4,12 +4,18 @@ use std::path::Path;
 
 use bstr::ByteSlice;
 use qorum_common::{
+    BadValue,
     attribute::{self, Change, Key, job},
-    error, quoted,
+    error,
 };
 use qorum_proto::{Object, Setting, setting::Operation};
 
-use crate::{failure::Failure, pairs, request, workdir};
+use crate::{
+    failure::Failure,
+    pairs,
+    request::{self, set_on_job},
+    workdir,
+};
 
 const ATTRIBUTES: &[(char, Key)] = &[
     ('A', job::ACCOUNT),
@@ -75,19 +81,14 @@ impl JobOption {
             'W' => "block=true",
             _ => return Ok(vec![Self { letter, name: String::new(), value }]),
         };
-        let item = |(name, item): pairs::Pair| match item {
-            Some(item) if !name.is_empty() => {
-                Ok(Self { letter, name: name.to_str_lossy().into_owned(), value: item.trim_ascii().to_vec() })
-            }
+        let item = |(name, item): pairs::Pair| {
             // PBS takes a resource without a value, and then finds it unknown or its value illegal.
-            None if !name.is_empty() && letter == 'l' => {
-                Ok(Self { letter, name: name.to_str_lossy().into_owned(), value: Vec::new() })
+            if name.is_empty() || (item.is_none() && letter != 'l') {
+                let advice = format!("give name=value items joined by commas, such as {example}");
+                return Err(Failure::illegal_value(letter, BadValue::new(&value, "a list", &advice)));
             }
-            _ => {
-                let why =
-                    format!("{} is not name=value items joined by commas, such as {example}", quoted(&value));
-                Err(Failure::illegal_value(letter, why))
-            }
+            let value = item.unwrap_or_default().trim_ascii().to_vec();
+            Ok(Self { letter, name: name.to_str_lossy().into_owned(), value })
         };
         pairs::parse(&value)
             .map_err(|bad| Failure::illegal_value(letter, bad))?
@@ -98,19 +99,19 @@ impl JobOption {
 
     /// What the option sets, unchecked. Nothing for an option that sets no attribute.
     pub fn settings(&self, workdir: &Path) -> Result<Vec<Setting>, Failure> {
-        let set =
-            |key, value: &[u8]| request::setting(request::name_of(Object::Job, key), Operation::Set, value);
         let value = self.value.as_slice();
         Ok(match self.letter {
-            'l' => vec![Setting { resource: self.name.clone(), ..set(job::RESOURCES, value) }],
+            'l' => vec![Setting { resource: self.name.clone(), ..set_on_job(job::RESOURCES, value) }],
             'W' if UNSUPPORTED_ATTRIBUTES.contains(&self.name.as_str()) => {
                 let advice = format!("Qorum's jobs have no attribute {}: leave it out", self.name);
                 return Err(Failure::unsupported(format!("option -W {}", self.name), advice));
             }
             'W' => vec![request::setting(&self.name, Operation::Set, value)],
             'J' => match value.split_once_str("%") {
-                Some((indices, most)) => vec![set(job::INDICES, indices), set(job::MAX_RUN_SUBJOBS, most)],
-                None => vec![set(job::INDICES, value)],
+                Some((indices, most)) => {
+                    vec![set_on_job(job::INDICES, indices), set_on_job(job::MAX_RUN_SUBJOBS, most)]
+                }
+                None => vec![set_on_job(job::INDICES, value)],
             },
             letter => {
                 let Some((_, key)) = ATTRIBUTES.iter().find(|(known, _)| *known == letter) else {
@@ -119,8 +120,8 @@ impl JobOption {
                 let is_path =
                     attribute::by_key(Object::Job, *key).is_some_and(|it| it.kind == attribute::Kind::Path);
                 match is_path && !value.is_empty() {
-                    true => vec![set(*key, &workdir::output_path(workdir, value))],
-                    false => vec![set(*key, value)],
+                    true => vec![set_on_job(*key, &workdir::output_path(workdir, value))],
+                    false => vec![set_on_job(*key, value)],
                 }
             }
         })

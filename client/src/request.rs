@@ -20,8 +20,16 @@ pub fn setting(name: &str, operation: Operation, value: impl Into<Vec<u8>>) -> S
     Setting { attribute: attribute.into(), resource: resource.into(), operation: operation.into(), value }
 }
 
-pub fn name_of(object: Object, key: Key) -> &'static str {
-    attribute::by_key(object, key).expect("the key is from this object's table").name
+pub fn setting_of(object: Object, key: Key, operation: Operation, value: &[u8]) -> Setting {
+    setting(
+        attribute::by_key(object, key).expect("the key is from this object's table").name,
+        operation,
+        value,
+    )
+}
+
+pub fn set_on_job(key: Key, value: &[u8]) -> Setting {
+    setting_of(Object::Job, key, Operation::Set, value)
 }
 
 pub fn filter(key: Key, test: Test, values: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Filter {

@@ -43,7 +43,7 @@ pub fn change_holds(
 ) -> Result<(), Failure> {
     let mut arguments = Arguments::parse(words, "h:")?;
     let holds = arguments.last('h').unwrap_or(b"u");
-    let setting = request::setting(request::name_of(Object::Job, job::HOLDS), operation, holds);
+    let setting = request::setting_of(Object::Job, job::HOLDS, operation, holds);
     Change::check(Object::Job, &setting).map_err(|refusal| Failure::illegal_value('h', refusal.advice))?;
     change_jobs::run(console, arguments.take_names(), Kind::Alter(Alter { settings: vec![setting] }))
 }

@@ -9,7 +9,7 @@ use qorum_common::{
     attribute::{Change, Key, job},
     quoted,
 };
-use qorum_proto::{Filter, Object, Query, Setting, filter::Test, setting::Operation};
+use qorum_proto::{Filter, Object, Query, Setting, filter::Test};
 
 use crate::{
     arguments::Arguments,
@@ -115,7 +115,7 @@ fn comparison(text: &[u8]) -> (Test, &[u8]) {
 }
 
 fn checked(key: Key, resource: &str, value: &[u8]) -> Result<Change, Failure> {
-    let setting = request::setting(request::name_of(Object::Job, key), Operation::Set, value);
+    let setting = request::set_on_job(key, value);
     Ok(Change::check(Object::Job, &Setting { resource: resource.into(), ..setting })?)
 }
 

@@ -90,7 +90,7 @@ fn task(arguments: &Arguments, names: &[String]) -> Result<Task, Failure> {
     let misused = |advice| Err(Failure::usage("", advice));
     let set = |key, value: &[u8]| {
         let operation = if value.is_empty() { Operation::Unset } else { Operation::Set };
-        request::setting(request::name_of(Object::Node, key), operation, value)
+        request::setting_of(Object::Node, key, operation, value)
     };
     if any("corC") {
         if names.is_empty() || any("alSF") || (any("o") && any("cr")) {

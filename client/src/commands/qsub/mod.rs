@@ -10,14 +10,15 @@ use std::{env, ffi::OsString, os::unix::ffi::OsStringExt, path::Path};
 
 use bstr::ByteSlice;
 use qorum_common::{attribute::job, limits};
-use qorum_proto::{Object, Program, Setting, Submit, request::Body, setting::Operation};
+use qorum_proto::{Program, Setting, Submit, request::Body};
 
 use crate::{
     arguments::Arguments,
     console::{Console, Manual},
     failure::Failure,
     output::table,
-    request, workdir,
+    request::set_on_job,
+    workdir,
 };
 use options::Options;
 use script::Script;
@@ -64,10 +65,10 @@ pub fn run(words: Vec<OsString>, console: &mut Console) -> Result<(), Failure> {
     let (program, default_name) = program(&operands, after_dashes, &mut options)?;
     let workdir = workdir::current()?;
 
-    let set = |key, value: &[u8]| request::setting(request::name_of(Object::Job, key), Operation::Set, value);
-    let mut settings = Vec::from_iter(default_name.map(|name| set(job::NAME, name.as_bytes())));
+    let mut settings = Vec::from_iter(default_name.map(|name| set_on_job(job::NAME, name.as_bytes())));
     settings.extend(
-        (!recorded.is_empty()).then(|| set(job::SUBMIT_ARGUMENTS, table::start(&recorded, RECORDED_BYTES))),
+        (!recorded.is_empty())
+            .then(|| set_on_job(job::SUBMIT_ARGUMENTS, table::start(&recorded, RECORDED_BYTES))),
     );
     let (chosen, blocks) = options.settings(&workdir)?;
     settings.extend(chosen);
