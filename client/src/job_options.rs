@@ -82,6 +82,11 @@ impl JobOption {
             _ => return Ok(vec![Self { letter, name: String::new(), value }]),
         };
         let item = |(name, item): pairs::Pair| {
+            if letter == 'W' && UNSUPPORTED_ATTRIBUTES.iter().any(|known| known.as_bytes() == name) {
+                let name = name.as_bstr();
+                let advice = format!("Qorum's jobs have no attribute {name}: leave it out");
+                return Err(Failure::unsupported(format!("option -W {name}"), advice));
+            }
             // PBS takes a resource without a value, and then finds it unknown or its value illegal.
             if name.is_empty() || (item.is_none() && letter != 'l') {
                 let advice = format!("give name=value items joined by commas, such as {example}");
@@ -98,14 +103,10 @@ impl JobOption {
     }
 
     /// What the option sets, unchecked. Nothing for an option that sets no attribute.
-    pub fn settings(&self, workdir: &Path) -> Result<Vec<Setting>, Failure> {
+    pub fn settings(&self, workdir: &Path) -> Vec<Setting> {
         let value = self.value.as_slice();
-        Ok(match self.letter {
+        match self.letter {
             'l' => vec![Setting { resource: self.name.clone(), ..set_on_job(job::RESOURCES, value) }],
-            'W' if UNSUPPORTED_ATTRIBUTES.contains(&self.name.as_str()) => {
-                let advice = format!("Qorum's jobs have no attribute {}: leave it out", self.name);
-                return Err(Failure::unsupported(format!("option -W {}", self.name), advice));
-            }
             'W' => vec![request::setting(&self.name, Operation::Set, value)],
             'J' => match value.split_once_str("%") {
                 Some((indices, most)) => {
@@ -115,7 +116,7 @@ impl JobOption {
             },
             letter => {
                 let Some((_, key)) = ATTRIBUTES.iter().find(|(known, _)| *known == letter) else {
-                    return Ok(Vec::new());
+                    return Vec::new();
                 };
                 let is_path =
                     attribute::by_key(Object::Job, *key).is_some_and(|it| it.kind == attribute::Kind::Path);
@@ -124,7 +125,7 @@ impl JobOption {
                     false => vec![set_on_job(*key, value)],
                 }
             }
-        })
+        }
     }
 
     /// The server checks too, but only here is it known which option is at fault.
@@ -145,7 +146,7 @@ mod tests {
     fn checked(letter: char, value: &str) -> Result<Vec<String>, Failure> {
         let mut changes = Vec::new();
         for option in JobOption::parse(letter, value.into())? {
-            for setting in option.settings(Path::new("/no/work"))? {
+            for setting in option.settings(Path::new("/no/work")) {
                 let change = option.check(&setting)?;
                 changes.push(format!("{}={}", change.name(), change.value.as_bstr()));
             }
@@ -186,7 +187,7 @@ mod tests {
     fn what_is_missing_is_refused_by_name() {
         assert_eq!(checked('t', "1-4").unwrap_err().message, "option -t is not supported");
         assert_eq!(
-            checked('W', "depend=afterok:1").unwrap_err().message,
+            checked('W', "depend=afterok:1,afterany:2").unwrap_err().message,
             "option -W depend is not supported"
         );
     }

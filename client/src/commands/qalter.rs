@@ -40,7 +40,7 @@ pub fn run(words: Vec<OsString>, console: &mut Console) -> Result<(), Failure> {
     let mut settings = Vec::new();
     for (letter, value) in arguments.options {
         for option in JobOption::parse(letter, value)? {
-            for setting in option.settings(&workdir)? {
+            for setting in option.settings(&workdir) {
                 // PBS's errors for resources and attributes name each job, so those are left to the server.
                 if !matches!(letter, 'l' | 'W') {
                     option.check(&setting)?;

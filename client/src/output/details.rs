@@ -80,6 +80,11 @@ impl Details {
             let value = match attribute.kind {
                 Kind::Time => self.clock.show(entry.value),
                 Kind::Environment => variable_list(&mut self.scratch, entry.value),
+                _ if (self.object, entry.key) == (Object::Node, node::JOBS)
+                    && self.format != Format::Text =>
+                {
+                    &entry.value.replace(" ", "")
+                }
                 _ => entry.value,
             };
             if let Format::Dsv(delimiter) = &self.format {

@@ -26,8 +26,15 @@ pub fn read(input: &mut impl BufRead, lines_read: &mut usize) -> Result<Option<V
             return Ok(None);
         }
         let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line);
-        if !splitter.add(line.trim_ascii_end()) {
-            splitter.end_command();
+        // A lone CR ends a line too, or a first comment would hide all the rest.
+        let mut is_continued = false;
+        for line in line.trim_ascii_end().split(|byte| *byte == b'\r') {
+            is_continued = splitter.add(line.trim_ascii_end());
+            if !is_continued {
+                splitter.end_command();
+            }
+        }
+        if !is_continued {
             return Ok(Some(splitter.commands));
         }
     }
@@ -61,6 +68,7 @@ impl Splitter {
     }
 
     fn end_command(&mut self) {
+        self.quote = None;
         let command = std::mem::take(&mut self.command);
         if !command.trim_ascii().is_empty() {
             self.commands.push(command.trim_ascii().to_vec());
@@ -84,6 +92,11 @@ mod tests {
         let input = "\u{feff}# it's a note \\\r\nc q a; c q b;# two\n\ns q a x = 1, \\\r\n  y = rack#7\ns s comment = 'a; # b' \\";
         let expected = ["c q a", "c q b", "s q a x = 1,   y = rack#7", "s s comment = 'a; # b'"];
         assert_eq!(commands(input.as_bytes()), expected.map(Vec::from));
+    }
+
+    #[test]
+    fn a_lone_cr_ends_a_line() {
+        assert_eq!(commands(b"# note\rc q a \\\rx=1\rl s\r"), ["c q a x=1", "l s"].map(Vec::from));
     }
 
     #[test]

@@ -10,7 +10,7 @@ use std::{
     io::{self, BufRead, IsTerminal},
 };
 
-use qorum_common::attribute::Change;
+use qorum_common::{attribute::Change, quoted};
 use qorum_proto::{Manage, Object, Query, Refusal, Reply, manage, request::Body};
 
 use crate::{
@@ -125,10 +125,12 @@ impl Session<'_> {
     fn carry_out(&mut self, target: &Target) -> Result<Vec<(String, Refusal)>, Failure> {
         let names = match target.object {
             Object::Server => {
-                target
-                    .names
-                    .iter()
-                    .try_for_each(|name| self.console.require_server(name.trim_start_matches('@')))?;
+                for name in &target.names {
+                    // A mistyped attribute reads as the name of a server.
+                    let place = format!("{} is no attribute, so it is taken for a server", quoted(name));
+                    let required = self.console.require_server(name.trim_start_matches('@'));
+                    required.map_err(|failure| failure.at(place))?;
+                }
                 Vec::new()
             }
             _ => self.console.local_names(&target.names)?,

@@ -85,7 +85,7 @@ impl Options {
         in_order.sort_by_key(|given| given.place.is_none());
         let (mut settings, mut blocks) = (Vec::new(), false);
         for given in in_order {
-            for setting in given.option.settings(workdir).map_err(|failure| given.blame(failure))? {
+            for setting in given.option.settings(workdir) {
                 let change = given.option.check(&setting).map_err(|failure| given.blame(failure))?;
                 blocks |= change.attribute.key == job::BLOCK && change.value == b"True";
                 settings.push(setting);
