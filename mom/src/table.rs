@@ -30,8 +30,10 @@ pub use crate::usage::Reading;
 
 /// With the time that a scan takes, this keeps `resources_used` under five seconds old.
 const SCAN_INTERVAL: Duration = Duration::from_secs(4);
-/// However fast jobs start.
-const LEAST_SCAN_INTERVAL: Duration = Duration::from_secs(1);
+/// A new job brings the next scan forward, but not to within this of the last one's end.
+const LEAST_SCAN_PAUSE: Duration = Duration::from_millis(100);
+/// Nor to within this many times what the last one took, for nodes with many processes.
+const SCAN_PAUSE_FACTOR: u32 = 50;
 
 #[derive(Clone, Debug)]
 pub enum Event {
@@ -106,9 +108,9 @@ pub struct Table {
     unreported: BTreeSet<Run>,
     /// When each killed run should be long gone.
     kill_deadlines: BTreeSet<(Duration, Run)>,
-    last_scan: Option<Duration>,
     next_scan: Option<Duration>,
-    is_scanning: bool,
+    earliest_scan: Duration,
+    scanning_since: Option<Duration>,
 }
 
 /// The End of a run that has no exit status.
@@ -136,9 +138,9 @@ impl Table {
             hello_is_due: false,
             unreported: BTreeSet::new(),
             kill_deadlines: BTreeSet::new(),
-            last_scan: None,
             next_scan: None,
-            is_scanning: false,
+            earliest_scan: Duration::ZERO,
+            scanning_since: None,
         }
     }
 
@@ -170,8 +172,7 @@ impl Table {
     }
 
     pub fn next_tick(&self) -> Option<Duration> {
-        let scan = self.next_scan.filter(|_| !self.is_scanning);
-        scan.into_iter().chain(self.kill_deadlines.first().map(|(deadline, _)| *deadline)).min()
+        self.scan_due().into_iter().chain(self.kill_deadlines.first().map(|(deadline, _)| *deadline)).min()
     }
 
     pub fn has_reports(&self) -> bool {
@@ -211,7 +212,7 @@ impl Table {
                 entry.stage = Stage::Underway { started };
                 entry.usage = Usage { session_id: news.session_id, jobdir: news.jobdir, ..Usage::default() };
                 Reading::default().update(&mut entry.usage, now.saturating_sub(started));
-                self.scan_by(self.last_scan.map_or(now, |last| last + LEAST_SCAN_INTERVAL));
+                self.next_scan = Some(now);
             }
             (Stage::Launched | Stage::Underway { .. }, News::Exited(news)) => {
                 entry.stage = Stage::Exited { exit_status: news.exit_status, may_deliver: false };
@@ -229,12 +230,13 @@ impl Table {
         self.unreported.insert(run);
     }
 
-    fn scan_by(&mut self, time: Duration) {
-        self.next_scan = Some(self.next_scan.map_or(time, |planned| planned.min(time)));
+    fn scan_due(&self) -> Option<Duration> {
+        self.next_scan.filter(|_| self.scanning_since.is_none()).map(|wanted| wanted.max(self.earliest_scan))
     }
 
     fn note_readings(&mut self, now: Duration, readings: Vec<(Run, Reading)>) {
-        self.is_scanning = false;
+        let took = self.scanning_since.take().map_or(Duration::ZERO, |since| now.saturating_sub(since));
+        self.earliest_scan = now + (SCAN_PAUSE_FACTOR * took).clamp(LEAST_SCAN_PAUSE, SCAN_INTERVAL);
         for (run, reading) in readings {
             if let Some(Entry { stage: Stage::Underway { started }, usage, .. }) = self.runs.get_mut(&run) {
                 reading.update(usage, now.saturating_sub(*started));
@@ -250,13 +252,13 @@ impl Table {
                 actions.push(Action::Abandon(run));
             }
         }
-        if !self.is_scanning && self.next_scan.take_if(|due| *due <= now).is_some() {
+        if self.scan_due().is_some_and(|due| due <= now) {
+            self.next_scan = None;
             let underway =
                 self.runs.iter().filter(|(_, entry)| matches!(entry.stage, Stage::Underway { .. }));
             let runs: Vec<Run> = underway.map(|(run, _)| *run).collect();
             if !runs.is_empty() {
-                self.is_scanning = true;
-                self.last_scan = Some(now);
+                self.scanning_since = Some(now);
                 self.next_scan = Some(now + SCAN_INTERVAL);
                 actions.push(Action::Measure(runs));
             }
