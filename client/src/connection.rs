@@ -38,7 +38,7 @@ pub enum CallError {
 enum Failure {
     Connect(io::Error),
     Exchange(io::Error),
-    NoHead(Reply),
+    NoHead(Box<Reply>),
     Output(io::Error),
 }
 
@@ -118,7 +118,7 @@ impl Connection {
             let reply: Reply = frame::read(&mut stream, limits::MESSAGE_BYTES).map_err(Failure::Exchange)?;
             if !reply.unavailable.is_empty() {
                 progress.sent = sent_before || reply.may_take_effect;
-                return Err(Failure::NoHead(reply));
+                return Err(Failure::NoHead(Box::new(reply)));
             }
             let last = reply.last;
             progress.listed |= !reply.rows.is_empty() || !reply.refusals.is_empty();

@@ -129,15 +129,19 @@ impl Relay {
             return self.refuse(command, error::INVALID_REQUEST.because(status.message())).await;
         }
         self.heads.failed(attempt, &status);
-        let cause = std::iter::successors(status.source(), |cause| (*cause).source()).last();
+        let cause = || std::iter::successors(status.source(), |cause| (*cause).source()).last();
         let unavailable =
-            format!("no head answers: {}", cause.map_or(status.message().into(), ToString::to_string));
+            format!("no head answers: {}", cause().map_or(status.message().into(), ToString::to_string));
         // A head's own UNAVAILABLE has no cause beneath it, and means that it took nothing on.
-        let turned_away = status.code() == Code::Unavailable && cause.is_none();
-        let never_connected = cause.and_then(|cause| cause.downcast_ref::<io::Error>()).map(io::Error::kind)
-            == Some(ErrorKind::ConnectionRefused);
-        self.reply(command, Reply { unavailable, may_take_effect: !(turned_away || never_connected), ..Reply::default() })
-            .await
+        let turned_away = status.code() == Code::Unavailable && cause().is_none();
+        let never_connected =
+            cause().and_then(|cause| cause.downcast_ref::<io::Error>()).map(io::Error::kind)
+                == Some(ErrorKind::ConnectionRefused);
+        self.reply(
+            command,
+            Reply { unavailable, may_take_effect: !(turned_away || never_connected), ..Reply::default() },
+        )
+        .await
     }
 
     async fn refuse(&self, command: &mut WriteHalf<'_>, refusal: Refusal) -> io::Result<()> {
