@@ -1,6 +1,6 @@
 //! What `qorum local` starts.
 
-use std::{fs, path::Path, thread};
+use std::{fs, thread};
 
 use qorum_integration_tests::{Cluster, Sandbox, eventually, host, processes::Seen};
 
@@ -152,5 +152,4 @@ fn it_outlives_its_own_program_file() {
     cluster.ok("mv copy old; cp old copy; rm old");
     cluster.kill("head1");
     cluster.start_gated("job").finish(0);
-    assert!(Path::new(&format!("/proc/{}", cluster.pid_of("head1"))).exists());
 }

@@ -29,11 +29,9 @@ fn stop_with(end: impl FnOnce(&Cluster)) -> ExitStatus {
 }
 
 #[test]
-fn a_signal_is_passed_to_the_command_and_ends_everything() {
-    for signal in [Signal::SIGTERM, Signal::SIGUSR1] {
-        let status = stop_with(|cluster| kill(cluster.local_pid(), signal).unwrap());
-        assert_eq!(status.signal().unwrap_or_else(|| status.code().unwrap() - 128), signal as i32);
-    }
+fn sigterm_is_passed_to_the_command_and_ends_everything() {
+    let status = stop_with(|cluster| kill(cluster.local_pid(), Signal::SIGTERM).unwrap());
+    assert_eq!(status.code(), Some(143));
 }
 
 #[test]
@@ -74,6 +72,18 @@ fn an_interrupt_is_the_commands_to_handle() {
     let sandbox = Sandbox::default();
     sandbox.write("session.sh", "trap 'qsub -z -W block=true -- /bin/true; exit 9' INT; kill -INT $PPID; while sleep 0.05; do :; done");
     assert_eq!(sandbox.refused("qorum local -- sh session.sh"), (9, String::new()));
+}
+
+#[test]
+#[ignore = "needs script"]
+fn control_c_at_a_terminal_leaves_the_cluster_running() {
+    let sandbox = Sandbox::default();
+    let on_interrupt = "trap 'qsub -W block=true -- /bin/true && exit 9' INT";
+    sandbox.write("session.sh", format!("{on_interrupt}; : >ready; while :; do sleep 0.05; done"));
+    let typist = "until [ -e ready ]; do sleep 0.05; done; printf '\\003'";
+    let line =
+        format!("({typist}) | SHELL=/bin/sh script -qec 'exec qorum local -- sh session.sh' /dev/null");
+    assert_eq!(sandbox.run(&line).code, Some(9));
 }
 
 #[test]

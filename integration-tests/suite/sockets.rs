@@ -17,8 +17,8 @@ use qorum_common::{
 };
 use qorum_integration_tests::{Cluster, host, this_user};
 use qorum_proto::{
-    Forwarded, Hello, Program, RaftMessages, Reply, Reports, Request, Submit, head_client::HeadClient,
-    request::Body,
+    ChangeJobs, Forwarded, Hello, Program, RaftMessages, Reply, Reports, Request, Submit,
+    head_client::HeadClient, request::Body,
 };
 use tonic::{
     Code, Status,
@@ -106,7 +106,7 @@ fn bad_frames_on_the_relays_socket_harm_nothing() {
         framed(&[]),
         b"GET / HTTP/1.1\r\n\r\n".to_vec(),
         frame::header(limits::REQUEST_BYTES + 1).to_vec(),
-        request(Body::ChangeJobs(Default::default())),
+        request(Body::ChangeJobs(ChangeJobs { jobs: vec!["1".into()], action: None })),
         request(Body::Submit(Submit::default())),
     ] {
         let reply: Reply = frame::read(send(&refused), limits::MESSAGE_BYTES).unwrap();

@@ -1,7 +1,7 @@
 //! The keeper: the process that owns a local cluster, and outlives `local` just long enough to end it.
 //!
-//! It prints the path of the run folder and starts the daemons. On its standard input, one byte says
-//! that the cluster is ready, and the end of input, which no signal to `local` can prevent, says stop.
+//! It prints the path of the run folder, and an empty line once every daemon has its pid file. On its
+//! standard input, one byte says that the cluster is ready, and the end of input says stop.
 
 use std::{
     env,
@@ -59,9 +59,11 @@ pub fn run(shape: &Shape) -> Result<ExitCode> {
 /// Keeps the daemons running until it is time to stop.
 fn keep(daemons: &mut [Daemon], signals: &SignalFd) -> Result<()> {
     let mut from_local = File::from(io::stdin().as_fd().try_clone_to_owned()?);
+    daemons.iter_mut().try_for_each(Daemon::start)?;
+    writeln!(io::stdout())?;
     let mut ready = false;
     loop {
-        let timeout = start_those_due(daemons, ready)?;
+        let timeout = restart_those_due(daemons)?;
         let mut events = [from_local.as_fd(), signals.as_fd()].map(|fd| PollFd::new(fd, PollFlags::POLLIN));
         poll(&mut events, timeout)?;
         let [spoken, signalled] = events.map(|event| event.any() == Some(true));
@@ -87,16 +89,13 @@ fn keep(daemons: &mut [Daemon], signals: &SignalFd) -> Result<()> {
 }
 
 /// Returns the time until the next one is due.
-fn start_those_due(daemons: &mut [Daemon], ready: bool) -> Result<PollTimeout> {
+fn restart_those_due(daemons: &mut [Daemon]) -> Result<PollTimeout> {
     let due = |daemon: &Daemon| match daemon.state {
         State::Due(at) => Some(at.saturating_duration_since(Instant::now())),
         State::Running(_) => None,
     };
     for daemon in daemons.iter_mut().filter(|daemon| due(daemon).is_some_and(|wait| wait.is_zero())) {
-        match daemon.start() {
-            Err(error) if ready => daemon.note(&format!("{error:#}")),
-            started => started?,
-        }
+        daemon.start().unwrap_or_else(|error| daemon.note(&format!("{error:#}")));
     }
     let soonest = daemons.iter().filter_map(due).min();
     Ok(soonest.map_or(Ok(PollTimeout::NONE), |wait| PollTimeout::try_from(wait.as_millis() + 1))?)
@@ -116,8 +115,9 @@ impl Keeper {
         let mut command = process::qorum(SUBCOMMAND);
         command.args(shape).stdin(Stdio::piped()).stdout(Stdio::piped());
         let mut child = command.spawn().context("cannot start the cluster's keeper")?;
-        let announced = BufReader::new(child.stdout.take().expect("it is piped")).lines().next();
-        let run_folder = announced.transpose()?.map(|path| RunFolder(path.into()));
+        let lines = BufReader::new(child.stdout.take().expect("it is piped")).lines();
+        let announced = lines.take(2).collect::<io::Result<Vec<_>>>()?;
+        let run_folder = announced.first().map(|path| RunFolder(path.into()));
         Ok(Self { child, run_folder, status: None })
     }
 
