@@ -2,17 +2,17 @@
 
 use std::{
     io::{self, Write},
-    path::PathBuf,
     process::ExitCode,
 };
 
 use anyhow::Result;
-use clap::{Args, Parser, Subcommand};
-use qorum_client::COMMANDS;
+use clap::{Parser, Subcommand};
+use qorum_client::{COMMANDS, connection::CallError};
 
 use crate::{
     daemon::{self, Kind},
     local,
+    site::{self, ConfigFile},
 };
 
 #[derive(Parser)]
@@ -30,21 +30,16 @@ struct Cli {
 enum Task {
     /// Start a cluster on this machine, run a command or a shell beside it, and stop it
     Local(local::Options),
-    /// Run a head: the queues, the scheduler and the history
+    /// Run a head or the witness: the queues, the scheduler and the history
     Server(ConfigFile),
     /// Run a compute node's agent
     Mom(ConfigFile),
     /// Run the relay alone, on a host that only submits jobs
     Login(ConfigFile),
+    #[command(flatten)]
+    Site(site::Task),
     #[command(name = local::keeper::SUBCOMMAND, hide = true)]
     Keeper(local::Shape),
-}
-
-#[derive(Args)]
-struct ConfigFile {
-    /// The daemon's TOML file
-    #[arg(long, value_name = "FILE")]
-    config: PathBuf,
 }
 
 fn pbs_commands() -> String {
@@ -56,7 +51,11 @@ pub fn run() -> ExitCode {
     perform(Cli::parse().task).unwrap_or_else(|error| {
         // Not `eprintln`, which panics when the log's disk is full.
         let _ = writeln!(io::stderr(), "qorum: {error:#}");
-        ExitCode::FAILURE
+        if matches!(error.downcast_ref(), Some(CallError::Unreachable { .. })) {
+            ExitCode::from(255)
+        } else {
+            ExitCode::FAILURE
+        }
     })
 }
 
@@ -70,9 +69,10 @@ fn perform(task: Option<Task>) -> Result<ExitCode> {
         }
         Some(Task::Local(options)) => return local::run(&options),
         Some(Task::Keeper(shape)) => return local::keeper::run(&shape),
+        Some(Task::Site(task)) => return task.perform(),
         Some(Task::Server(file)) => (Kind::Server, file),
         Some(Task::Mom(file)) => (Kind::Mom, file),
         Some(Task::Login(file)) => (Kind::Login, file),
     };
-    match daemon::run(kind, &file.config)? {}
+    match daemon::run(kind, &file)? {}
 }

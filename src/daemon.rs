@@ -2,13 +2,13 @@
 //!
 //! A daemon has no orderly shutdown. It must survive `kill -9` anyway, so any signal may end it.
 
-use std::{convert::Infallible, future, io, path::Path};
+use std::{convert::Infallible, future, io, sync::Arc};
 
 use anyhow::{Result, ensure};
-use qorum_common::{
-    config::Config,
-    identity::{Credentials, Role},
-};
+use qorum_common::{heads::Heads, identity::Role};
+use tokio::runtime::Runtime;
+
+use crate::site::ConfigFile;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
@@ -35,10 +35,14 @@ impl Kind {
     }
 }
 
-pub fn run(kind: Kind, config_file: &Path) -> Result<Infallible> {
-    let config = Config::load(config_file)?;
-    let credentials = Credentials::load(&config.tls_dir())?;
-    let certified = Kind::for_role(credentials.identity.role);
+/// One thread: handing a request from thread to thread costs more than serving it.
+pub fn runtime() -> io::Result<Runtime> {
+    tokio::runtime::Builder::new_current_thread().enable_all().build()
+}
+
+pub fn run(kind: Kind, file: &ConfigFile) -> Result<Infallible> {
+    let (config, credentials) = file.load()?;
+    let certified = Kind::for_role(credentials.certificate.identity.role);
     ensure!(
         certified == kind,
         "the certificate in {} is for `qorum {}`, not `qorum {}`",
@@ -48,20 +52,23 @@ pub fn run(kind: Kind, config_file: &Path) -> Result<Infallible> {
     );
     // Reporting a failed write would panic, and a full disk must not stop a daemon.
     tracing_subscriber::fmt().with_writer(io::stderr).log_internal_errors(false).init();
-    let host = &credentials.identity.host;
+    let host = &credentials.certificate.identity.host;
     tracing::info!(host, version = env!("CARGO_PKG_VERSION"), "qorum {} starts", kind.subcommand());
 
-    let work = async {
-        match kind {
-            Kind::Server => qorum_server::run(&config, &credentials).await,
-            Kind::Mom => qorum_mom::run(&config, &credentials).await,
-            Kind::Login => future::pending().await,
-        }
-    };
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let runtime = runtime()?;
     let failure = runtime.block_on(async {
+        let heads = Heads::new(&config, credentials)?;
+        let work = async {
+            match kind {
+                Kind::Server => qorum_server::run(&config, Arc::clone(&heads)).await,
+                Kind::Mom => qorum_mom::run(&config, Arc::clone(&heads)).await,
+                Kind::Login => future::pending().await,
+            }
+        };
+        let watcher = Arc::clone(&heads);
+        tokio::spawn(async move { watcher.run().await });
         tokio::select! {
-            failure = qorum_client::relay::serve(&config, &credentials) => failure,
+            failure = qorum_client::relay::serve(&config, Arc::clone(&heads)) => failure,
             failure = work => failure,
         }
     });

@@ -3,6 +3,7 @@
 mod cli;
 mod daemon;
 mod local;
+mod site;
 
 use std::{env, ffi::OsString, path::Path, process::ExitCode};
 

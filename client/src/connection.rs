@@ -2,10 +2,12 @@
 //! is restarting or electing a leader.
 
 use std::{
+    collections::HashSet,
     env,
     ffi::OsStr,
-    hash::{BuildHasher, RandomState},
+    hash::{BuildHasher, BuildHasherDefault, DefaultHasher, RandomState},
     io::{self, BufReader, ErrorKind},
+    mem,
     os::unix::{ffi::OsStrExt, net::UnixStream},
     path::{Path, PathBuf},
     thread,
@@ -14,7 +16,7 @@ use std::{
 
 use nix::errno::Errno;
 use qorum_common::{config, frame, limits};
-use qorum_proto::{Reply, Request, request::Body};
+use qorum_proto::{Reply, Request, Row, administer::Kind, request::Body};
 
 const PATIENCE: Duration = Duration::from_secs(30);
 const FIRST_PAUSE: Duration = Duration::from_millis(5);
@@ -45,8 +47,10 @@ enum Failure {
 /// What the attempts so far have done.
 struct Progress {
     sent: bool,
-    /// Part of a listing was handed over, so starting again would repeat it.
-    listed: bool,
+    /// Hashes of the names of the rows handed over, which a listing that starts again leaves out.
+    rows: Vec<u64>,
+    /// Part of a backup was handed over, and another would not fit on to it.
+    is_past_retry: bool,
     give_up_at: Instant,
 }
 
@@ -73,7 +77,8 @@ impl Connection {
         self.call(body, |mut reply| {
             whole.rows.append(&mut reply.rows);
             whole.refusals.append(&mut reply.refusals);
-            (whole.server, whole.job, whole.last) = (reply.server, reply.job, reply.last);
+            whole =
+                Reply { rows: mem::take(&mut whole.rows), refusals: mem::take(&mut whole.refusals), ..reply };
             Ok(())
         })?;
         Ok(whole)
@@ -81,15 +86,23 @@ impl Connection {
 
     /// Hands over each reply as it arrives.
     pub fn call(&self, body: Body, mut each: impl FnMut(Reply) -> io::Result<()>) -> Result<(), CallError> {
-        let changes = !matches!(body, Body::Query(_));
+        let changes = match &body {
+            Body::Administer(order) => !matches!(order.kind, Some(Kind::Status(_) | Kind::Backup(_))),
+            body => !matches!(body, Body::Query(_)),
+        };
         let mut request = Request { id: RandomState::new().hash_one(()), age_seconds: 0, body: Some(body) };
         // The wall clock goes on while the host sleeps, and a retry after that really is old.
         let began = SystemTime::now();
-        let mut progress = Progress { sent: false, listed: false, give_up_at: Instant::now() + PATIENCE };
+        let mut progress = Progress {
+            sent: false,
+            rows: Vec::new(),
+            is_past_retry: false,
+            give_up_at: Instant::now() + PATIENCE,
+        };
         let mut pause = FIRST_PAUSE;
         loop {
             let Err(failure) = self.attempt(&request, &mut progress, &mut each) else { return Ok(()) };
-            if !failure.may_pass() || progress.listed || Instant::now() >= progress.give_up_at {
+            if !failure.may_pass() || progress.is_past_retry || Instant::now() >= progress.give_up_at {
                 return Err(failure.explain(&self.socket, changes && progress.sent));
             }
             thread::sleep(pause);
@@ -114,14 +127,20 @@ impl Connection {
         let sent_before = progress.sent;
         progress.sent |= written.is_ok();
         let mut stream = BufReader::new(stream);
+        let earlier: HashSet<u64> = progress.rows.iter().copied().collect();
         loop {
-            let reply: Reply = frame::read(&mut stream, limits::MESSAGE_BYTES).map_err(Failure::Exchange)?;
+            let mut reply: Reply =
+                frame::read(&mut stream, limits::MESSAGE_BYTES).map_err(Failure::Exchange)?;
             if !reply.unavailable.is_empty() {
                 progress.sent = sent_before || reply.may_take_effect;
                 return Err(Failure::NoHead(Box::new(reply)));
             }
             let last = reply.last;
-            progress.listed |= !reply.rows.is_empty() || !reply.refusals.is_empty();
+            if !earlier.is_empty() {
+                reply.rows.retain(|row| !earlier.contains(&fingerprint(row)));
+            }
+            progress.rows.extend(reply.rows.iter().map(fingerprint));
+            progress.is_past_retry |= !reply.backup.is_empty();
             each(reply).map_err(Failure::Output)?;
             if last {
                 return Ok(());
@@ -129,6 +148,10 @@ impl Connection {
             progress.give_up_at = Instant::now() + PATIENCE;
         }
     }
+}
+
+fn fingerprint(row: &Row) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::new().hash_one(&row.name)
 }
 
 impl Failure {

@@ -5,18 +5,23 @@ mod accounts;
 
 use std::{
     convert::Infallible,
-    error::Error,
     fs,
     io::{self, ErrorKind},
     os::unix::fs::PermissionsExt,
     path::Path,
+    pin::{Pin, pin},
     sync::Arc,
     time::Duration,
 };
 
 use anyhow::{Context, Result};
 use bytes::Buf;
-use qorum_common::{config::Config, error, frame, heads::Heads, identity::Credentials, limits};
+use qorum_common::{
+    config::Config,
+    error, frame,
+    heads::{self, Client, Heads},
+    limits,
+};
 use qorum_proto::{Forwarded, Refusal, Reply};
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt, BufReader},
@@ -26,7 +31,7 @@ use tokio::{
     },
     time,
 };
-use tonic::Code;
+use tonic::{Code, Status};
 
 use accounts::Accounts;
 
@@ -35,18 +40,15 @@ const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
 const BACKLOG: u32 = 4096;
 
 struct Relay {
-    heads: Heads,
+    heads: Arc<Heads>,
     accounts: Accounts,
-    server: String,
 }
 
 /// Serves commands until the process ends.
-pub async fn serve(config: &Config, credentials: &Credentials) -> Result<Infallible> {
+pub async fn serve(config: &Config, heads: Arc<Heads>) -> Result<Infallible> {
     let socket = config.socket();
     let listener = listen(&socket).with_context(|| format!("cannot listen on {}", socket.display()))?;
-    let heads = Heads::new(&config.heads, credentials)?;
-    let relay =
-        Arc::new(Relay { heads, accounts: Accounts::new()?, server: config.server_name().to_owned() });
+    let relay = Arc::new(Relay { heads, accounts: Accounts::new()? });
     loop {
         match listener.accept().await {
             Ok((stream, _)) => drop(tokio::spawn(Arc::clone(&relay).serve_command(stream))),
@@ -108,40 +110,33 @@ impl Relay {
     }
 
     async fn forward(&self, forwarded: Forwarded, command: &mut WriteHalf<'_>) -> io::Result<()> {
-        let (mut head, attempt) = self.heads.leader();
-        let status = match head.call(forwarded).await {
-            Ok(replies) => {
-                let mut replies = replies.into_inner();
-                loop {
-                    match replies.message().await {
-                        Ok(Some(encoded)) => {
-                            let header = frame::header(encoded.reply.len());
-                            command.write_all_buf(&mut Buf::chain(&header[..], encoded.reply)).await?;
-                        }
-                        Ok(None) => return Ok(()),
-                        Err(status) => break status,
-                    }
-                }
-            }
-            Err(status) => status,
+        let Some((head, attempt)) = self.heads.leader().await else {
+            return self.unavailable(command, "no head answers".into(), false).await;
         };
-        if matches!(status.code(), Code::InvalidArgument | Code::PermissionDenied) {
-            return self.refuse(command, error::INVALID_REQUEST.because(status.message())).await;
-        }
-        self.heads.failed(attempt, &status);
-        let cause = || std::iter::successors(status.source(), |cause| (*cause).source()).last();
-        let unavailable =
-            format!("no head answers: {}", cause().map_or(status.message().into(), ToString::to_string));
-        // A head's own UNAVAILABLE has no cause beneath it, and means that it took nothing on.
-        let turned_away = status.code() == Code::Unavailable && cause().is_none();
-        let never_connected =
-            cause().and_then(|cause| cause.downcast_ref::<io::Error>()).map(io::Error::kind)
-                == Some(ErrorKind::ConnectionRefused);
-        self.reply(
-            command,
-            Reply { unavailable, may_take_effect: !(turned_away || never_connected), ..Reply::default() },
-        )
-        .await
+        let Err(status) = pass_on(head, forwarded, pin!(self.heads.superseded(&attempt)), command).await?
+        else {
+            return Ok(());
+        };
+        let cause = heads::root_cause(&status);
+        let may_take_effect = match (status.code(), cause.map(|cause| cause.downcast_ref::<io::Error>())) {
+            (Code::InvalidArgument | Code::PermissionDenied, None) => {
+                return self.refuse(command, error::INVALID_REQUEST.because(status.message())).await;
+            }
+            // The head itself says that it took nothing on.
+            (Code::Unavailable, None) => false,
+            (_, cause) => cause.flatten().is_none_or(|cause| cause.kind() != ErrorKind::ConnectionRefused),
+        };
+        self.unavailable(command, heads::describe(&status), may_take_effect).await
+    }
+
+    async fn unavailable(
+        &self,
+        command: &mut WriteHalf<'_>,
+        cause: String,
+        may_take_effect: bool,
+    ) -> io::Result<()> {
+        let unavailable = self.heads.trouble().unwrap_or(cause);
+        self.reply(command, Reply { unavailable, may_take_effect, ..Reply::default() }).await
     }
 
     async fn refuse(&self, command: &mut WriteHalf<'_>, refusal: Refusal) -> io::Result<()> {
@@ -149,7 +144,41 @@ impl Relay {
     }
 
     async fn reply(&self, command: &mut WriteHalf<'_>, reply: Reply) -> io::Result<()> {
-        command.write_all(&frame::encode(&Reply { server: self.server.clone(), last: true, ..reply })).await
+        command
+            .write_all(&frame::encode(&Reply { server: self.heads.server_name(), last: true, ..reply }))
+            .await
+    }
+}
+
+/// The outer error is the command's, and the inner one the head's. A reply is never left half written.
+async fn pass_on(
+    mut head: Client,
+    forwarded: Forwarded,
+    mut superseded: Pin<&mut impl Future<Output = ()>>,
+    command: &mut WriteHalf<'_>,
+) -> io::Result<Result<(), Status>> {
+    async fn unless<T>(
+        superseded: Pin<&mut impl Future<Output = ()>>,
+        step: impl Future<Output = Result<T, Status>>,
+    ) -> Result<T, Status> {
+        tokio::select! {
+            biased;
+            done = step => done,
+            () = superseded => Err(Status::aborted("the leader has changed")),
+        }
+    }
+    let mut replies = match unless(superseded.as_mut(), head.call(forwarded)).await {
+        Ok(replies) => replies.into_inner(),
+        Err(status) => return Ok(Err(status)),
+    };
+    loop {
+        match unless(superseded.as_mut(), replies.message()).await {
+            Ok(Some(encoded)) => {
+                let header = frame::header(encoded.reply.len());
+                command.write_all_buf(&mut Buf::chain(&header[..], encoded.reply)).await?;
+            }
+            ended => return Ok(ended.map(drop)),
+        }
     }
 }
 

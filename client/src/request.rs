@@ -102,17 +102,17 @@ pub fn whole_id(typed: &str, server: &str) -> String {
 }
 
 impl Console {
-    /// Streams the rows to the output through `show`, which is also given the server's name.
+    /// Streams the rows to the output through `show`, which is also given the reply that each came in.
     /// What comes back is the rest of the answer.
     pub fn list(
         &mut self,
         query: Query,
-        mut show: impl FnMut(&mut Output, &str, &Row),
+        mut show: impl FnMut(&mut Output, &Reply, &Row),
     ) -> Result<Reply, Failure> {
         let mut rest = Reply::default();
         self.connection.call(Body::Query(query), |mut reply| {
             for row in &reply.rows {
-                show(&mut self.out, &reply.server, row);
+                show(&mut self.out, &reply, row);
                 self.out.flush_if_full()?;
             }
             rest.refusals.append(&mut reply.refusals);

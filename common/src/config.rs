@@ -1,55 +1,70 @@
 //! The one TOML file that each daemon reads. Everything about jobs and queues is set with `qmgr`.
 
 use std::{
+    collections::BTreeMap,
     fs,
     path::{Path, PathBuf},
+    time::Duration,
 };
 
 use anyhow::{Context, Result, ensure};
+use qorum_proto::{Cluster, Member};
 use serde::{Deserialize, Serialize};
+
+use crate::BadValue;
 
 /// Names the relay's socket, for commands.
 pub const SOCKET_VARIABLE: &str = "QORUM_SOCKET";
 pub const SOCKET_FILE: &str = "relay.sock";
+pub const DEFAULT_FILE: &str = "/etc/qorum/qorum.toml";
+pub const DEFAULT_DATA_DIR: &str = "/var/lib/qorum";
 pub const DEFAULT_RUN_DIR: &str = "/run/qorum";
+pub const DEFAULT_PORT: u16 = 15001;
+const DEFAULT_CERTIFICATE_LIFETIME: Duration = Duration::from_secs(90 * 86_400);
+const LEAST_CERTIFICATE_LIFETIME: Duration = Duration::from_secs(4);
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Config {
+    /// Where it was read from, or will be saved.
+    #[serde(skip)]
+    pub file: PathBuf,
     /// What must outlast a reboot, the credentials in `tls/` among it.
+    #[serde(default = "default_data_dir")]
     pub data_dir: PathBuf,
     /// Sockets and the files of running jobs. Users must be able to enter it.
     #[serde(default = "default_run_dir")]
     pub run_dir: PathBuf,
-    /// Every member of the Raft group, in order of preference as leader.
+    /// Where to find the cluster. One that answers is enough: it names the others.
     pub heads: Vec<Head>,
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "is_default")]
     pub server: ServerConfig,
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "is_default")]
     pub node: NodeConfig,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Head {
-    /// Its Raft id, from 1.
-    pub id: u64,
     /// The host name in its certificate.
     pub name: String,
     /// `host:port`.
     pub address: String,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields, default)]
 pub struct ServerConfig {
-    /// The name in job ids, fixed when the cluster first starts. By default, the first head's.
-    pub name: Option<String>,
-    /// `user@host` entries that count as root on a head does: always managers, and free to run jobs.
+    pub listen: String,
+    /// `user@host` entries that count as root on a head does.
+    #[serde(skip_serializing_if = "is_default")]
     pub administrators: Vec<String>,
+    /// Of the certificates that this head issues, as `HH:MM:SS`.
+    #[serde(with = "as_duration")]
+    pub certificate_lifetime: Duration,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields, default)]
 pub struct NodeConfig {
     /// What the node offers, in place of what is detected. `mem` is a size such as `8gb`.
@@ -61,27 +76,104 @@ pub struct NodeConfig {
     pub job_socket: Option<PathBuf>,
 }
 
+impl Default for ServerConfig {
+    fn default() -> Self {
+        let listen = format!("0.0.0.0:{DEFAULT_PORT}");
+        Self { listen, administrators: Vec::new(), certificate_lifetime: DEFAULT_CERTIFICATE_LIFETIME }
+    }
+}
+
+fn default_data_dir() -> PathBuf {
+    DEFAULT_DATA_DIR.into()
+}
+
 fn default_run_dir() -> PathBuf {
     DEFAULT_RUN_DIR.into()
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+mod as_duration {
+    use std::time::Duration;
+
+    use serde::{Deserialize, Deserializer, Serializer, de::Error};
+
+    use crate::duration::Seconds;
+
+    pub fn serialize<S: Serializer>(duration: &Duration, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(&Seconds(duration.as_secs()))
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {
+        let seconds: Seconds = String::deserialize(deserializer)?.parse().map_err(D::Error::custom)?;
+        Ok(Duration::from_secs(seconds.0))
+    }
+}
+
+/// The port of `host:port`, or of `[IPv6]:port`.
+pub fn port_of(address: &str) -> Result<u16, BadValue> {
+    let is_host = |host: &str| {
+        !host.is_empty() && host.chars().all(|c| c.is_ascii_alphanumeric() || "-_.:[]".contains(c))
+    };
+    let port =
+        address.rsplit_once(':').filter(|(host, _)| is_host(host)).and_then(|(_, port)| port.parse().ok());
+    port.ok_or_else(|| {
+        BadValue::new(address, "an address", &format!("give host:port, such as head1:{DEFAULT_PORT}"))
+    })
 }
 
 impl Config {
     pub fn load(path: &Path) -> Result<Self> {
         let read = || -> Result<Self> {
-            let config: Self = toml::from_str(&fs::read_to_string(path)?)?;
+            let config = Self { file: path.into(), ..toml::from_str(&fs::read_to_string(path)?)? };
             ensure!(!config.heads.is_empty(), "`heads` is empty: list at least one");
-            ensure!(config.heads.iter().all(|head| head.id > 0), "`heads.id` counts from 1");
+            config
+                .heads
+                .iter()
+                .try_for_each(|head| port_of(&head.address).map(drop))
+                .context("`heads.address`")?;
+            port_of(&config.server.listen).context("`server.listen`")?;
+            let lifetime = config.server.certificate_lifetime;
+            ensure!(
+                lifetime >= LEAST_CERTIFICATE_LIFETIME,
+                "`server.certificate_lifetime` leaves no time to renew"
+            );
+            let is_user_at_host = |entry: &String| {
+                entry.split_once('@').is_some_and(|(user, host)| !user.is_empty() && !host.is_empty())
+            };
+            ensure!(
+                config.server.administrators.iter().all(is_user_at_host),
+                "`server.administrators`: give user@host entries"
+            );
+            for (key, dir) in [("data_dir", &config.data_dir), ("run_dir", &config.run_dir)] {
+                ensure!(dir.is_absolute(), "`{key}` is {}: give an absolute path", dir.display());
+            }
             Ok(config)
         };
         read().with_context(|| format!("cannot use the configuration {}", path.display()))
     }
 
-    pub fn save(&self, path: &Path) -> Result<()> {
-        fs::write(path, toml::to_string(self)?).with_context(|| format!("cannot write {}", path.display()))
+    pub fn save(&self) -> Result<()> {
+        let text = toml::to_string(self)?;
+        let written =
+            self.file.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::write(&self.file, text));
+        written.with_context(|| format!("cannot write {}", self.file.display()))
     }
 
-    pub fn server_name(&self) -> &str {
-        self.server.name.as_deref().unwrap_or(&self.heads[0].name)
+    /// A member of a local cluster has none of its own, since its port changes with each start.
+    pub fn address_of<'a>(&'a self, member: &'a Member) -> Option<&'a str> {
+        let listed =
+            || self.heads.iter().find(|head| head.name == member.name).map(|head| head.address.as_str());
+        Some(member.address.as_str()).filter(|address| !address.is_empty()).or_else(listed)
+    }
+
+    /// Names by address: the members, and any other head that this file lists.
+    pub fn heads_of<'a>(&'a self, cluster: Option<&'a Cluster>) -> BTreeMap<&'a str, &'a str> {
+        let members = cluster.into_iter().flat_map(|cluster| &cluster.members);
+        let members = members.filter_map(|member| Some((self.address_of(member)?, member.name.as_str())));
+        self.heads.iter().map(|head| (head.address.as_str(), head.name.as_str())).chain(members).collect()
     }
 
     pub fn socket(&self) -> PathBuf {
@@ -90,5 +182,10 @@ impl Config {
 
     pub fn tls_dir(&self) -> PathBuf {
         self.data_dir.join("tls")
+    }
+
+    /// The last that this host heard of the heads.
+    pub fn cluster_file(&self) -> PathBuf {
+        self.data_dir.join("cluster")
     }
 }

@@ -1,16 +1,19 @@
 //! The vocabulary that Qorum's daemons and commands share.
 
 pub mod attribute;
+pub mod clock;
 pub mod config;
 pub mod duration;
 pub mod environment;
 pub mod error;
+pub mod files;
 pub mod frame;
 pub mod heads;
 pub mod identity;
 pub mod indices;
 pub mod job_id;
 pub mod limits;
+pub mod link;
 pub mod place;
 pub mod resource;
 pub mod select;

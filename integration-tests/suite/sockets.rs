@@ -48,7 +48,7 @@ fn anonymous(cluster: &Cluster) -> ClientTlsConfig {
 
 fn certified(cluster: &Cluster, folder: impl AsRef<Path>) -> Option<ClientTlsConfig> {
     let read = |name| fs::read(cluster.path(&folder).join(name)).unwrap();
-    Some(anonymous(cluster).identity(transport::Identity::from_pem(read("host.pem"), read("host.key"))))
+    Some(anonymous(cluster).identity(transport::Identity::from_pem(read("host.pem"), read("host.pem"))))
 }
 
 async fn submit(mut head: HeadClient<Channel>) -> Result<Reply, Status> {
@@ -63,7 +63,13 @@ async fn submit(mut head: HeadClient<Channel>) -> Result<Reply, Status> {
 async fn the_head_takes_a_job_only_with_a_certificate_from_its_own_ca() {
     let cluster = Cluster::start();
     cluster.ok("qmgr -c 'set server scheduling = false'");
-    let foreign = Authority::generate().unwrap().issue(Identity { role: Role::Login, host: host() }).unwrap();
+    let authority = Authority::generate(1).unwrap();
+    let terms = authority.terms(
+        Identity { role: Role::Login, host: host() },
+        0,
+        std::time::Duration::from_secs(3600),
+    );
+    let foreign = authority.issue(&terms).unwrap();
     foreign.save(&cluster.path("foreign")).unwrap();
     for tls in [None, Some(anonymous(&cluster)), certified(&cluster, "foreign")] {
         submit(head(&cluster, tls)).await.unwrap_err();

@@ -9,7 +9,7 @@ mod salvage;
 use std::{convert::Infallible, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result};
-use qorum_common::{config::Config, heads::Heads, identity::Credentials, job_id::Run};
+use qorum_common::{config::Config, heads::Heads, job_id::Run};
 use qorum_proto::end::Outcome;
 use tokio::{
     task::{JoinSet, spawn_blocking},
@@ -26,8 +26,8 @@ use crate::{
 };
 
 /// Runs the node agent, on a current-thread tokio runtime.
-pub async fn run(config: &Config, credentials: &Credentials) -> Result<Infallible> {
-    let site = Arc::new(Site::new(config, &credentials.identity.host)?);
+pub async fn run(config: &Config, heads: Arc<Heads>) -> Result<Infallible> {
+    let site = Arc::new(Site::new(config, &heads.credentials().certificate.identity.host)?);
     site.make_folders()?;
     let stamp = node::lock_stamp(&site)?;
     let boot_id = node::boot_id(&site)?;
@@ -42,7 +42,7 @@ pub async fn run(config: &Config, credentials: &Credentials) -> Result<Infallibl
     info!(node = site.node, facts.ncpus, facts.mem_bytes, recovered_runs = runs.len(), "the MOM has started");
     let agent = Agent {
         table: Table::new(boot_id.clone(), facts, stamp.read(), runs),
-        link: Link::new(Heads::new(&config.heads, credentials)?),
+        link: Link::new(heads),
         pool: Pool::new(site.clone(), boot_id, found),
         scans: JoinSet::new(),
         stamp,
@@ -79,7 +79,7 @@ impl Agent {
                 event = self.link.next_event(self.table.has_reports()) => match event {
                     Some(event) => event,
                     None => {
-                        self.link.send(self.table.take_reports());
+                        self.link.send(self.table.take_reports(clock::since_boot()));
                         continue;
                     }
                 },

@@ -19,7 +19,10 @@ use std::{
     time::Duration,
 };
 
-use qorum_common::job_id::Run;
+use qorum_common::{
+    job_id::Run,
+    link::{DOWN_AFTER, PING_INTERVAL},
+};
 use qorum_proto::{
     DeliverOutput, End, Hello, NodeFacts, Orders, Reports, RunPlan, Sample, Stamp, Usage, end::Outcome,
 };
@@ -53,7 +56,7 @@ pub enum Event {
 pub enum Action {
     /// Put this on stable storage before going on.
     SaveStamp(Stamp),
-    /// The other end is not this cluster's leader: seek it again. The table counts the link as down.
+    /// The other end is silent, or not this cluster's leader: seek it again. The table counts the link as down.
     DropLink,
     /// Record the run, then hand it to a supervisor. A failure comes back as news of its End.
     Start(Run, RunPlan),
@@ -105,6 +108,12 @@ pub struct Table {
     /// The latest runs to be forgotten, oldest first.
     forgotten: VecDeque<Run>,
     hello_is_due: bool,
+    /// None while a ping is due.
+    next_ping: Option<Duration>,
+    /// When the link came up, or the latest ping that was answered on it was sent.
+    answered: Duration,
+    /// Until then, no run held here is repeated elsewhere without a Kill that says so.
+    lease_ends: Duration,
     unreported: BTreeSet<Run>,
     /// When each killed run should be long gone.
     kill_deadlines: BTreeSet<(Duration, Run)>,
@@ -136,6 +145,9 @@ impl Table {
             runs: recovered.into_iter().map(|(run, end)| (run, entry(end))).collect(),
             forgotten: VecDeque::new(),
             hello_is_due: false,
+            next_ping: None,
+            answered: Duration::ZERO,
+            lease_ends: Duration::ZERO,
             unreported: BTreeSet::new(),
             kill_deadlines: BTreeSet::new(),
             next_scan: None,
@@ -150,6 +162,7 @@ impl Table {
             Event::LinkUp => {
                 self.link = Link::Opening;
                 self.hello_is_due = true;
+                (self.next_ping, self.answered, self.lease_ends) = (None, now, Duration::ZERO);
                 self.unreported = self.runs().collect();
             }
             Event::LinkDown => self.link = Link::Down,
@@ -172,15 +185,23 @@ impl Table {
     }
 
     pub fn next_tick(&self) -> Option<Duration> {
-        self.scan_due().into_iter().chain(self.kill_deadlines.first().map(|(deadline, _)| *deadline)).min()
+        let link = [self.next_ping, Some(self.answered + DOWN_AFTER)]
+            .into_iter()
+            .flatten()
+            .filter(|_| self.link != Link::Down);
+        self.scan_due()
+            .into_iter()
+            .chain(link)
+            .chain(self.kill_deadlines.first().map(|(deadline, _)| *deadline))
+            .min()
     }
 
     pub fn has_reports(&self) -> bool {
-        self.link != Link::Down && (self.hello_is_due || !self.unreported.is_empty())
+        self.link != Link::Down && (self.next_ping.is_none() || !self.unreported.is_empty())
     }
 
     /// Everything that the leader has not yet been told on this link.
-    pub fn take_reports(&mut self) -> Option<Reports> {
+    pub fn take_reports(&mut self, now: Duration) -> Option<Reports> {
         if !self.has_reports() {
             return None;
         }
@@ -189,7 +210,9 @@ impl Table {
             facts: Some(self.facts),
             runs: self.runs().map(Into::into).collect(),
         });
-        let mut reports = Reports { hello, ..Reports::default() };
+        let ping = self.next_ping.is_none().then_some(now.as_millis() as u64);
+        self.next_ping.get_or_insert(now + PING_INTERVAL);
+        let mut reports = Reports { hello, ping, ..Reports::default() };
         for run in mem::take(&mut self.unreported) {
             let Entry { stage, usage, .. } = &self.runs[&run];
             let sample =
@@ -217,7 +240,7 @@ impl Table {
             (Stage::Launched | Stage::Underway { .. }, News::Exited(news)) => {
                 entry.stage = Stage::Exited { exit_status: news.exit_status, may_deliver: false };
                 entry.usage = usage::settle(news.usage, &entry.usage);
-                if self.link == Link::Current {
+                if self.link == Link::Current && now < self.lease_ends {
                     actions.extend(entry.grant_delivery(run));
                 }
             }
@@ -246,6 +269,11 @@ impl Table {
     }
 
     fn tick(&mut self, now: Duration, actions: &mut Vec<Action>) {
+        self.next_ping.take_if(|due| *due <= now);
+        if self.link != Link::Down && now >= self.answered + DOWN_AFTER {
+            self.link = Link::Down;
+            actions.push(Action::DropLink);
+        }
         while let Some(&(_, run)) = self.kill_deadlines.first().filter(|(deadline, _)| *deadline <= now) {
             self.kill_deadlines.pop_first();
             if self.runs.get(&run).is_some_and(Entry::is_running) {
@@ -275,7 +303,7 @@ impl Entry {
         matches!(self.stage, Stage::Ended(_))
     }
 
-    /// Call this only while the link is current.
+    /// Call this only while the link is current and the lease lasts.
     fn grant_delivery(&mut self, run: Run) -> Option<Action> {
         match &mut self.stage {
             Stage::Exited { may_deliver: may_deliver @ false, .. } if !self.superseded => {

@@ -4,4 +4,6 @@
 
 #![allow(clippy::large_enum_variant, reason = "the large variants are the common ones")]
 
+mod cluster;
+
 tonic::include_proto!("qorum");

@@ -5,39 +5,96 @@
 //! state, on other threads.
 
 pub mod disk;
+mod handle;
 pub mod head;
 mod listing;
 pub mod orders;
 mod runner;
 mod service;
 
-use std::{convert::Infallible, sync::Arc};
+use std::{convert::Infallible, io::Write, panic, sync::Arc};
 
-use anyhow::{Context, Result};
-use qorum_common::{config::Config, identity::Credentials};
-use qorum_proto::Member;
-use qorum_state::{Digest, State};
+use anyhow::{Result, anyhow, ensure};
+use qorum_common::{config::Config, heads::Heads, identity::Certificate};
+use qorum_proto::Cluster;
+use qorum_state::Digest;
 
-/// Serves until something fails that a restart may mend.
-pub async fn run(config: &Config, credentials: &Credentials) -> Result<Infallible> {
-    let name = &credentials.identity.host;
-    let me = config.heads.iter().find(|head| head.name == *name);
-    let me =
-        me.with_context(|| format!("`heads` does not list this host, whose certificate names it {name}"))?;
-    if !disk::exists(&config.data_dir) {
-        let members =
-            config.heads.iter().map(|head| Member { id: head.id, name: head.name.clone() }).collect();
-        let cluster =
-            u64::from_be_bytes(*digest(&[credentials.ca()]).to_bytes().first_chunk().expect("16 bytes"));
-        disk::create(&config.data_dir, &State::found(cluster, config.server_name(), members))?;
+use disk::{Disk, Folder, Opened, Unopened};
+use head::Fault;
+
+/// Serves until something fails.
+pub async fn run(config: &Config, heads: Arc<Heads>) -> Result<Infallible> {
+    name_crashing_entries();
+    let folder = Folder::within(&config.data_dir);
+    let (disk, opened) =
+        open(&folder, &heads.credentials().certificate).map_err(|unopened| match unopened {
+            Unopened::Damaged(cause) => refusal(&folder, config, cause),
+            Unopened::Unable(cause) => cause,
+        })?;
+    let (disk, member) = (Arc::new(disk), opened.recovered.member);
+    let own = Cluster::clone(&opened.recovered.state.cluster);
+    heads.learn(own.clone());
+    let (runner, handle) = runner::Runner::new(Arc::clone(&disk), opened, Arc::clone(&heads))?;
+    let reason = tokio::select! {
+        fault = runner.run() => match fault? {
+            fault @ Fault::TooOld(_) => return Err(fault.into()),
+            fault => fault.to_string(),
+        },
+        failure = service::serve(handle, disk, config, Arc::clone(&heads)) => return failure,
+        reason = heads.wait_for(|newest| displacement(&own, member, newest)) => reason.into(),
+    };
+    folder.retire(&reason)?;
+    Err(refusal(&folder, config, anyhow!(reason)))
+}
+
+fn open(folder: &Folder, certificate: &Certificate) -> Result<(Disk, Opened), Unopened> {
+    folder.check_not_retired()?;
+    let (disk, opened) = Disk::open(folder)?;
+    let is_own = || {
+        let (cluster, host) = (&opened.recovered.state.cluster, &certificate.identity.host);
+        ensure!(cluster.id == certificate.cluster, "it belongs to another cluster");
+        let owner =
+            cluster.member(opened.recovered.member).map_or("a server that has left", |member| &member.name);
+        ensure!(owner == host, "it belongs to {owner}, and this is {host}");
+        Ok(())
+    };
+    is_own()?;
+    Ok((disk, opened))
+}
+
+/// Why the newest news of the cluster leaves no place for this member.
+fn displacement(own: &Cluster, member: u64, newest: &Cluster) -> Option<&'static str> {
+    if newest.epoch > own.epoch {
+        Some("the cluster has been restored or recovered without it")
+    } else if newest.is_newer_than(own) && newest.member(member).is_none() {
+        Some("this server was removed from the cluster, or replaced")
+    } else {
+        None
     }
-    let (disk, recovered) = disk::Disk::open(&config.data_dir)?;
-    let disk = Arc::new(disk);
-    let (runner, handle) = runner::Runner::new(me.id, Arc::clone(&disk), recovered, config, credentials)?;
-    tokio::select! {
-        failure = runner.run() => failure,
-        failure = service::serve(&me.address, handle, disk, config, credentials) => failure,
-    }
+}
+
+fn refusal(folder: &Folder, config: &Config, cause: anyhow::Error) -> anyhow::Error {
+    anyhow!(
+        "will not serve from {}: {cause:#}\n\
+         While most other servers run, `qorum resync --config {}` fetches a fresh copy from them.\n\
+         If there are none, use `qorum restore` with a backup.",
+        folder.path().display(),
+        config.file.display(),
+    )
+}
+
+/// An entry that crashes one member crashes them all, at every start, until `qorum recover` skips it.
+pub fn name_crashing_entries() {
+    let usual = panic::take_hook();
+    panic::set_hook(Box::new(move |panic| {
+        usual(panic);
+        if let Some(index) = head::APPLYING.get() {
+            let advice = format!(
+                "If every server crashes here, `qorum recover --skip-entry {index}` goes on without it."
+            );
+            let _ = writeln!(std::io::stderr(), "The crash came while applying log entry {index}. {advice}");
+        }
+    }));
 }
 
 pub fn digest(parts: &[impl AsRef<[u8]>]) -> Digest {

@@ -10,7 +10,9 @@ use qorum_common::{
     environment,
     job_id::JobId,
 };
-use qorum_proto::{self as proto, Forget, Kill, Launch, Orders, Program, SetWalltime, Stamp, order::Kind};
+use qorum_proto::{
+    self as proto, End, Forget, Kill, Launch, Orders, Program, SetWalltime, Stamp, end::Outcome, order::Kind,
+};
 use qorum_state::{Digest, Job, Shelf};
 
 use crate::head::Order;
@@ -30,7 +32,26 @@ pub fn needed_blobs(orders: &[Order]) -> impl Iterator<Item = (Shelf, Digest)> {
     })
 }
 
-/// At least one message. A launch whose blobs are gone is left out: its job has been deleted since.
+/// The ends of launches whose blobs are gone. Unless the store is damaged, their jobs have been deleted since.
+pub fn unlaunchable(orders: &[Order], blobs: &Blobs) -> Vec<End> {
+    let ends = orders.iter().filter_map(|order| match order {
+        Order::Launch { job, .. }
+            if !needed_blobs(std::slice::from_ref(order)).all(|blob| blobs.contains_key(&blob)) =>
+        {
+            let note = "the server has lost its script or environment".into();
+            Some(End {
+                run: Some(job.run().into()),
+                outcome: Outcome::NotLaunched.into(),
+                note,
+                ..End::default()
+            })
+        }
+        _ => None,
+    });
+    ends.collect()
+}
+
+/// At least one message, without the [`unlaunchable`].
 pub fn encode(server: &str, stamp: Stamp, orders: &[Order], blobs: &Blobs) -> Vec<Orders> {
     let fresh = || Orders { stamp: Some(stamp), ..Orders::default() };
     let (mut messages, mut message, mut bytes) = (Vec::new(), fresh(), 0);
@@ -68,6 +89,10 @@ pub fn encode(server: &str, stamp: Stamp, orders: &[Order], blobs: &Blobs) -> Ve
             }
             Order::SetWalltime { run, seconds } => (run, Kind::SetWalltime(SetWalltime { seconds })),
             Order::Forget(run) => (run, Kind::Forget(Forget {})),
+            Order::Pong(ping) => {
+                message.pong = Some(ping);
+                continue;
+            }
         };
         message.orders.push(proto::Order { run: Some(run.into()), kind: Some(kind) });
     }

@@ -2,145 +2,61 @@
 
 use std::{
     collections::HashMap,
-    convert::Infallible,
-    sync::{
-        Arc,
-        atomic::{AtomicU64, Ordering},
-        mpsc as sync_channel,
-    },
-    thread,
-    time::{SystemTime, UNIX_EPOCH},
+    fs::File,
+    sync::{Arc, mpsc as sync_channel},
 };
 
 use anyhow::{Context, Result};
-use qorum_common::{config::Config, identity::Credentials, job_id::JobId};
-use qorum_proto::{Ask, Hello, Stamp};
-use qorum_state::{Answer, Event, Name};
+use qorum_common::{clock, heads::Heads, job_id::JobId};
+use qorum_proto::{ClusterStatus, Stamp};
+use qorum_state::{Answer, Event};
 use tokio::{
-    sync::{mpsc, oneshot},
+    sync::{mpsc, oneshot, watch},
     time::{self, MissedTickBehavior},
 };
 
 use crate::{
-    disk::{Appender, Disk, Opened, RaftLog},
-    head::{self, Head, Input, LinkId, LogWrite, Order, Output, Ticket, Unavailable, View},
+    disk::{Appender, Disk, Opened, RaftLog, snapshot},
+    handle::{Answering, Handle, Message},
+    head::{self, Fault, Head, Input, LinkId, LogWrite, Order, Output, Standing, Ticket, View},
     service::Peers,
 };
 
 const INPUTS_PER_FLUSH: usize = 1024;
 
-type Answering<T> = oneshot::Sender<Result<T, Unavailable>>;
-pub type OrderQueue = mpsc::UnboundedReceiver<(Stamp, Vec<Order>)>;
-
-/// Callers have one of these in flight each, and there is a limit on callers, so the queue needs none.
-enum Message {
-    Input(Input),
-    Ask(Ask, Answering<Answer>),
-    Read(Answering<Arc<View>>),
-    OpenLink(LinkId, Name, Hello, mpsc::UnboundedSender<(Stamp, Vec<Order>)>),
-    WakeAtEnd(JobId, oneshot::Sender<()>),
-    Failed(anyhow::Error),
-}
-
-/// How the services reach the core.
-#[derive(Clone)]
-pub struct Handle {
-    messages: mpsc::UnboundedSender<Message>,
-    links: Arc<AtomicU64>,
-    /// The server's name.
-    pub name: Name,
-    pub cluster: u64,
-}
-
 pub struct Runner {
-    head: Head<RaftLog>,
+    head: Head<RaftLog, File>,
+    standing: watch::Sender<Standing>,
     disk: Arc<Disk>,
     handle: Handle,
     messages: mpsc::UnboundedReceiver<Message>,
-    writes: sync_channel::Sender<LogWrite>,
+    writes: sync_channel::Sender<LogWrite<File>>,
     peers: Peers,
     tickets: Ticket,
     asks: HashMap<Ticket, Answering<Answer>>,
     reads: HashMap<Ticket, Answering<Arc<View>>>,
+    statuses: HashMap<Ticket, oneshot::Sender<ClusterStatus>>,
     links: HashMap<LinkId, mpsc::UnboundedSender<(Stamp, Vec<Order>)>>,
     awaiting_end: HashMap<JobId, Vec<oneshot::Sender<()>>>,
 }
 
-impl Handle {
-    pub fn send(&self, input: Input) {
-        self.post(Message::Input(input));
-    }
-
-    pub async fn ask(&self, ask: Ask) -> Result<Answer, Unavailable> {
-        self.call(|answering| Message::Ask(ask, answering)).await
-    }
-
-    pub async fn read(&self) -> Result<Arc<View>, Unavailable> {
-        self.call(Message::Read).await
-    }
-
-    /// The queue closes when the core ends the link.
-    pub fn open_link(&self, node: Name, hello: Hello) -> (LinkId, OrderQueue) {
-        let (link, (orders, queue)) = (self.links.fetch_add(1, Ordering::Relaxed), mpsc::unbounded_channel());
-        self.post(Message::OpenLink(link, node, hello, orders));
-        (link, queue)
-    }
-
-    /// Wakes when the job or one of its subjobs finishes after this call, or sooner.
-    pub fn wake_at_end(&self, job: JobId) -> oneshot::Receiver<()> {
-        let (wake, woken) = oneshot::channel();
-        self.post(Message::WakeAtEnd(job, wake));
-        woken
-    }
-
-    async fn call<T>(&self, message: impl FnOnce(Answering<T>) -> Message) -> Result<T, Unavailable> {
-        let (answering, answer) = oneshot::channel();
-        self.post(message(answering));
-        answer.await.unwrap_or(Err(Unavailable { leader: None, may_take_effect: true }))
-    }
-
-    /// The runner is gone only if the server is about to stop.
-    fn post(&self, message: Message) {
-        let _ = self.messages.send(message);
-    }
-
-    /// A thread whose failure stops the server.
-    fn spawn(
-        &self,
-        name: &'static str,
-        work: impl FnOnce(&Self) -> Result<()> + Send + 'static,
-    ) -> Result<()> {
-        let handle = self.clone();
-        thread::Builder::new().name(name.into()).spawn(move || {
-            if let Err(error) = work(&handle) {
-                handle.post(Message::Failed(error.context(format!("the {name} thread failed"))));
-            }
-        })?;
-        Ok(())
-    }
-}
-
 impl Runner {
-    pub fn new(
-        id: u64,
-        disk: Arc<Disk>,
-        opened: Opened,
-        config: &Config,
-        credentials: &Credentials,
-    ) -> Result<(Self, Handle)> {
+    pub fn new(disk: Arc<Disk>, opened: Opened, heads: Arc<Heads>) -> Result<(Self, Handle)> {
         let Opened { recovered, appender, store_queue } = opened;
-        let (sender, messages) = mpsc::unbounded_channel();
-        let (name, cluster) = (recovered.state.name.clone(), recovered.state.cluster);
-        let handle = Handle { messages: sender, links: Arc::default(), name, cluster };
+        let member = recovered.member;
+        let head = Head::new(disk.log.clone(), recovered).context("cannot start Raft")?;
+        let standing = watch::Sender::new(head.standing());
+        let (handle, messages) = Handle::new(member, standing.subscribe());
         let (writes, write_queue) = sync_channel::channel();
         let (for_log, for_store) = (Arc::clone(&disk), Arc::clone(&disk));
         handle.spawn("log", move |handle| write_log(appender, &write_queue, &for_log, handle))?;
         handle.spawn("store", move |handle| {
-            for_store.store.write(store_queue, handle.name.clone(), &for_store.space)
+            for_store.store.write(store_queue, &handle.name, &for_store.space)
         })?;
         let runner = Self {
-            head: Head::new(id, disk.log.clone(), recovered).context("cannot start Raft")?,
-            peers: Peers::new(id, config, credentials)?,
+            head,
+            standing,
+            peers: Peers::new(heads, handle.clone()),
             disk,
             handle: handle.clone(),
             messages,
@@ -148,13 +64,15 @@ impl Runner {
             tickets: 0,
             asks: HashMap::new(),
             reads: HashMap::new(),
+            statuses: HashMap::new(),
             links: HashMap::new(),
             awaiting_end: HashMap::new(),
         };
         Ok((runner, handle))
     }
 
-    pub async fn run(mut self) -> Result<Infallible> {
+    /// Ends only if the core finds that this member must not go on, or a thread fails.
+    pub async fn run(mut self) -> Result<Fault> {
         let mut ticks = time::interval(head::TICK);
         // Ticks missed during a pause say nothing about the other heads.
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
@@ -162,23 +80,30 @@ impl Runner {
         loop {
             tokio::select! {
                 biased;
-                _ = ticks.tick() => messages.push(Message::Input(Input::Tick)),
+                _ = ticks.tick() => {
+                    let (free_bytes, has_room) = (self.disk.space.free_bytes(), self.disk.space.has_room_for_job(0));
+                    messages.push(Message::Input(Input::Tick { free_bytes, has_room }));
+                }
                 _ = self.messages.recv_many(&mut messages, INPUTS_PER_FLUSH) => {}
                 () = tokio::task::yield_now(), if self.head.has_work() => {}
             }
-            let time = SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_secs() as i64);
+            let time = clock::now();
             for message in messages.drain(..) {
                 if let Some(input) = self.receive(message)? {
                     self.head.handle(input, time);
                 }
             }
-            for output in self.head.flush(time) {
-                self.carry_out(output)?;
+            let (outputs, standing) = (self.head.flush(time), self.head.standing());
+            self.standing.send_if_modified(|last| std::mem::replace(last, standing) != *last);
+            for output in outputs {
+                if let Some(fault) = self.carry_out(output)? {
+                    return Ok(fault);
+                }
             }
         }
     }
 
-    fn receive(&mut self, message: Message) -> Result<Option<Input>> {
+    fn receive(&mut self, message: Message) -> Result<Option<Input<File>>> {
         self.tickets += 1;
         Ok(Some(match message {
             Message::Input(input) => {
@@ -194,6 +119,10 @@ impl Runner {
             Message::Read(answering) => {
                 self.reads.insert(self.tickets, answering);
                 Input::Read(self.tickets)
+            }
+            Message::Status(answering) => {
+                self.statuses.insert(self.tickets, answering);
+                Input::Status(self.tickets)
             }
             Message::OpenLink(link, node, hello, orders) => {
                 self.links.insert(link, orders);
@@ -214,10 +143,22 @@ impl Runner {
         }))
     }
 
-    fn carry_out(&mut self, output: Output) -> Result<()> {
+    fn carry_out(&mut self, output: Output<File>) -> Result<Option<Fault>> {
         match output {
             Output::Write(write) => _ = self.writes.send(write),
-            Output::Send(message) => self.peers.send(self.head.stamp(), message),
+            Output::Send(message) => self.peers.send(&message),
+            Output::SendHealth(member, health) => self.peers.send_health(member, health),
+            Output::SendSnapshot(message, position, state) => {
+                self.peers.send_snapshot(&message, Arc::clone(&self.disk), position, *state)
+            }
+            Output::Digest(index, state) => self.handle.spawn("digest", move |handle| {
+                handle.send(Input::Digested(index, snapshot::digest(&state)));
+                Ok(())
+            })?,
+            Output::Status(ticket, status) => {
+                _ = self.statuses.remove(&ticket).map(|asker| asker.send(status))
+            }
+            Output::Stop(fault) => return Ok(Some(fault)),
             Output::Store(index, events) => {
                 for event in &events {
                     if let Event::Finished(job) = event
@@ -255,24 +196,25 @@ impl Runner {
             }
             Output::CloseLink(link) => _ = self.links.remove(&link),
         }
-        Ok(())
+        Ok(None)
     }
 }
 
 /// Group commit: everything that arrived during one sync shares the next.
 fn write_log(
     mut appender: Appender,
-    queue: &sync_channel::Receiver<LogWrite>,
+    queue: &sync_channel::Receiver<LogWrite<File>>,
     disk: &Disk,
     handle: &Handle,
 ) -> Result<()> {
     while let Ok(first) = queue.recv() {
-        let writes: Vec<LogWrite> = [first].into_iter().chain(queue.try_iter()).collect();
+        let writes: Vec<_> = [first].into_iter().chain(queue.try_iter()).collect();
         let bytes: usize = writes.iter().flat_map(|write| &write.entries).map(head::log::weight).sum();
         disk.space.prepare_write(bytes as u64);
-        writes.iter().try_for_each(|write| appender.write(write))?;
+        let last = writes[writes.len() - 1].number;
+        writes.into_iter().try_for_each(|write| appender.write(write, disk))?;
         appender.sync()?;
-        handle.send(Input::Synced(writes[writes.len() - 1].number));
+        handle.send(Input::Synced(last));
     }
     Ok(())
 }

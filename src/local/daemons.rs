@@ -20,7 +20,7 @@ const LOG_TAIL_LINES: usize = 10;
 
 pub struct Daemon {
     pub name: String,
-    kind: Kind,
+    pub kind: Kind,
     folder: PathBuf,
     pub state: State,
 }

@@ -4,6 +4,7 @@
 //! standard input, one byte says that the cluster is ready, and the end of input says stop.
 
 use std::{
+    collections::BTreeSet,
     env,
     fs::{self, File},
     io::{self, BufRead, BufReader, Read, Write},
@@ -12,7 +13,7 @@ use std::{
     time::Instant,
 };
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use nix::{
     poll::{PollFd, PollFlags, PollTimeout, poll},
     sys::{
@@ -30,6 +31,8 @@ use super::{
     layout, process,
     run_folder::RunFolder,
 };
+
+use crate::daemon::Kind;
 
 pub const SUBCOMMAND: &str = "keeper";
 const STOP_SIGNALS: [Signal; 4] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM];
@@ -50,18 +53,19 @@ pub fn run(shape: &Shape) -> Result<ExitCode> {
     let (mut daemons, _claims) = layout::prepare(shape, &run_folder)?;
     run_folder.install_commands().context("cannot put the commands in /tmp")?;
 
-    let outcome = keep(&mut daemons, &signals);
+    let outcome = keep(&mut daemons, &signals, shape.servers().len() / 2);
     kill_descendants();
     daemons.iter().for_each(Daemon::forget_pid);
     outcome.map(|()| ExitCode::SUCCESS)
 }
 
-/// Keeps the daemons running until it is time to stop.
-fn keep(daemons: &mut [Daemon], signals: &SignalFd) -> Result<()> {
+/// Keeps the daemons running until it is time to stop. The cluster starts without up to `spare_servers`,
+/// since mending one takes a running cluster.
+fn keep(daemons: &mut [Daemon], signals: &SignalFd, spare_servers: usize) -> Result<()> {
     let mut from_local = File::from(io::stdin().as_fd().try_clone_to_owned()?);
     daemons.iter_mut().try_for_each(Daemon::start)?;
     writeln!(io::stdout())?;
-    let mut ready = false;
+    let (mut ready, mut failed_servers) = (false, BTreeSet::new());
     loop {
         let timeout = restart_those_due(daemons)?;
         let mut events = [from_local.as_fd(), signals.as_fd()].map(|fd| PollFd::new(fd, PollFlags::POLLIN));
@@ -80,7 +84,19 @@ fn keep(daemons: &mut [Daemon], signals: &SignalFd) -> Result<()> {
             match daemons.iter_mut().find(|daemon| daemon.state == State::Running(pid)) {
                 Some(daemon) if ready => daemon.restart_later(status),
                 Some(daemon) => {
-                    bail!("{} did not start ({status}). Its log ends:{}", daemon.name, daemon.log_tail()?)
+                    let failure = format!(
+                        "{} did not start ({status}). Its log ends:{}",
+                        daemon.name,
+                        daemon.log_tail()?
+                    );
+                    if failed_servers.insert(daemon.name.clone()) {
+                        ensure!(
+                            daemon.kind == Kind::Server && failed_servers.len() <= spare_servers,
+                            failure
+                        );
+                        writeln!(io::stderr(), "qorum: {failure}")?;
+                    }
+                    daemon.restart_later(status);
                 }
                 None => {}
             }

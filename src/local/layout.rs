@@ -9,12 +9,16 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use nix::unistd::{User, geteuid, gethostname};
 use qorum_common::{
     config::{Config, Head, NodeConfig, ServerConfig},
+    files, heads,
     identity::{Authority, Identity, Role},
 };
+use qorum_proto::Member;
+use qorum_server::disk::Folder;
+use qorum_state::State;
 use tokio::net::TcpSocket;
 
 use super::{
@@ -22,7 +26,9 @@ use super::{
     daemons::Daemon,
     run_folder::{LOGIN, RunFolder},
 };
-use crate::daemon::Kind;
+use crate::{daemon::Kind, site::new_cluster_id};
+
+const DATA: &str = "data";
 
 /// Long enough for the keeper of a `local` that was just killed to finish.
 const LOCK_PATIENCE: Duration = Duration::from_secs(2);
@@ -36,8 +42,12 @@ pub struct Claims {
 
 impl Shape {
     /// The members of the Raft group, in order of preference as leader.
-    fn heads(&self) -> &'static [(&'static str, Role)] {
-        &[("head1", Role::Head)]
+    pub fn servers(&self) -> Vec<Identity> {
+        let heads =
+            (1..=self.heads).map(|number| Identity { role: Role::Head, host: format!("head{number}") });
+        let witness =
+            self.heads.is_multiple_of(2).then(|| Identity { role: Role::Witness, host: "witness".into() });
+        heads.chain(witness).collect()
     }
 
     pub fn node_names(&self) -> impl Iterator<Item = String> {
@@ -57,43 +67,84 @@ pub fn prepare(shape: &Shape, run_folder: &RunFolder) -> Result<(Vec<Daemon>, Cl
     let host = gethostname()?.into_string().map_err(|name| anyhow!("the host name {name:?} is not text"))?;
 
     let (mut heads, mut ports, mut members) = (Vec::new(), Vec::new(), Vec::new());
-    for (id, &(name, role)) in (1..).zip(shape.heads()) {
+    for identity in shape.servers() {
         let port = reserve_port().context("cannot reserve a port on 127.0.0.1")?;
-        heads.push(Head { id, name: name.to_owned(), address: port.local_addr()?.to_string() });
+        heads.push(Head { name: identity.host.clone(), address: port.local_addr()?.to_string() });
         ports.push(port);
-        members.push((name.to_owned(), Identity { role, host: name.to_owned() }));
+        members.push((identity.host.clone(), identity));
     }
     members.push((LOGIN.to_owned(), Identity { role: Role::Login, host: host.clone() }));
     members.extend(shape.node_names().map(|name| (name.clone(), Identity { role: Role::Node, host: name })));
 
-    let server =
-        ServerConfig { administrators: vec![format!("{}@{host}", this_user()?.name)], name: Some(host) };
+    let administrators = vec![format!("{}@{host}", this_user()?.name)];
     let node = NodeConfig {
         ncpus: shape.ncpus,
         mem: shape.mem.map(|size| size.to_string()),
         commands_dir: Some(run_folder.commands()),
         job_socket: Some(run_folder.socket()),
     };
-    // Its key is never stored, so nothing from an earlier start can join this one.
-    let authority = Authority::generate()?;
+    // Each start has a new one, so nothing from an earlier start can join this one.
+    let authority = Authority::generate(cluster_in(&dir, shape, &host)?)?;
     let mut daemons = Vec::new();
     for (name, identity) in members {
         let kind = Kind::for_role(identity.role);
         let folder = dir.join(&name);
+        let daemon = Daemon::new(name.clone(), kind, folder.clone());
+        let listen = heads.iter().find(|head| head.name == name).map(|head| head.address.clone());
+        let server = listen.map(|listen| ServerConfig {
+            listen,
+            administrators: administrators.clone(),
+            ..ServerConfig::default()
+        });
         let config = Config {
-            data_dir: private_folder(folder.join("data"))?,
+            file: daemon.config_file(),
+            data_dir: private_folder(folder.join(DATA))?,
             run_dir: run_folder.of_daemon(&name),
             heads: heads.clone(),
-            server: server.clone(),
+            server: server.unwrap_or_default(),
             node: if kind == Kind::Mom { node.clone() } else { NodeConfig::default() },
         };
         fs::create_dir(&config.run_dir)?;
-        authority.issue(identity)?.save(&config.tls_dir())?;
-        let daemon = Daemon::new(name, kind, folder);
-        config.save(&daemon.config_file())?;
+        let generation =
+            heads::saved_cluster(&config).map_or(0, |cluster| cluster.generation_of(&identity.host));
+        let is_head = identity.role == Role::Head;
+        authority
+            .issue(&authority.terms(identity, generation, config.server.certificate_lifetime))?
+            .save(&config.tls_dir())?;
+        if is_head {
+            authority.save(&config.tls_dir())?;
+        }
+        config.save()?;
         daemons.push(daemon);
     }
     Ok((daemons, Claims { _lock: lock, _ports: ports }))
+}
+
+/// The id of the cluster in a folder, which is founded if there is none.
+fn cluster_in(dir: &Path, shape: &Shape, name: &str) -> Result<u64> {
+    let file = dir.join("cluster");
+    if let Ok(text) = fs::read_to_string(&file) {
+        let read = text
+            .split_once(' ')
+            .and_then(|(id, heads)| Some((id.parse().ok()?, heads.trim().parse::<u32>().ok()?)));
+        let (id, heads) = read.with_context(|| format!("{} is garbled", file.display()))?;
+        ensure!(heads == shape.heads, "the cluster in {} was made with --heads {heads}", dir.display());
+        return Ok(id);
+    }
+    let members = shape.servers().into_iter();
+    let members = members.map(|server| Member {
+        name: server.host,
+        witness: server.role == Role::Witness,
+        ..Member::default()
+    });
+    let state = State::found(new_cluster_id(), name, members.collect());
+    for member in &state.cluster.members {
+        fs::create_dir_all(dir.join(&member.name))?;
+        let data_dir = private_folder(dir.join(&member.name).join(DATA))?;
+        Folder::within(&data_dir).found(member.id, &state)?;
+    }
+    files::write_private(&file, format!("{} {}\n", state.cluster.id, shape.heads))?;
+    Ok(state.cluster.id)
 }
 
 fn private_folder(path: PathBuf) -> Result<PathBuf> {

@@ -25,6 +25,7 @@ use qorum_common::{BadValue, size::Size};
 
 use keeper::Keeper;
 
+const MOST_HEADS: i64 = 5;
 const MOST_NODES: i64 = 999;
 const MOST_CPUS: i64 = 65_536;
 
@@ -39,6 +40,9 @@ pub struct Options {
 
 #[derive(Args)]
 pub struct Shape {
+    /// How many heads to start. With 2 or 4 there is a witness too, so that a majority can outlive any one
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u32).range(1..=MOST_HEADS))]
+    heads: u32,
     /// How many nodes to start
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u32).range(1..=MOST_NODES))]
     nodes: u32,

@@ -17,6 +17,7 @@ attributes! {
     260 RESOURCES_ASSIGNED "resources_assigned" Resources, System, "What running jobs hold.";
     280 SCHEDULER_ITERATION "scheduler_iteration" Duration, Operator, "No effect: the scheduler runs whenever something changes.";
     290 COMMENT "comment" Text, Operator, "A note for users.";
+    320 NODE_FAIL_REQUEUE "node_fail_requeue" Between(i32::MIN as i64, i32::MAX as i64), Operator default "310", "Seconds of silence from a node, 7 at the least, before its rerunnable jobs are requeued and the others end. `0` is never.";
     340 MAX_ARRAY_SIZE "max_array_size" Between(1, 1_000_000), Operator default "1000000", "The most subjobs in one array.";
     400 PBS_VERSION "pbs_version" Text, System, "The PBS release that it is compatible with.";
     430 HISTORY_ENABLE "job_history_enable" Boolean, Manager default "True", "Whether finished jobs can be listed.";

@@ -1,13 +1,10 @@
 //! The one stream to the leader, opened again whenever it fails.
 
-use std::{collections::BTreeSet, pin::Pin, time::Duration};
+use std::{collections::BTreeSet, pin::Pin, sync::Arc, time::Duration};
 
-use qorum_common::heads::{Attempt, Heads};
+use qorum_common::heads::{self, Attempt, Client, Heads};
 use qorum_proto::{Orders, Reports};
-use tokio::{
-    sync::mpsc,
-    time::{Instant, sleep_until},
-};
+use tokio::{sync::mpsc, time::sleep};
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Response, Status, Streaming};
 use tracing::{info, warn};
@@ -22,6 +19,8 @@ const QUEUED_BATCHES: usize = 2;
 const LOGGED_FAULTS: usize = 16;
 
 type Opening = Pin<Box<dyn Future<Output = Result<Response<Streaming<Orders>>, Status>> + Send>>;
+
+type Seeking = Pin<Box<dyn Future<Output = Option<(Client, Attempt)>> + Send>>;
 
 enum Incoming {
     Opening(Opening),
@@ -42,19 +41,17 @@ impl Incoming {
 }
 
 enum State {
-    Down {
-        until: Instant,
-    },
+    Down(Seeking),
     /// Orders are read straight from the stream, so none outlasts its link.
     Up {
-        attempt: Attempt,
+        superseded: Pin<Box<dyn Future<Output = ()> + Send>>,
         reports: mpsc::Sender<Reports>,
         orders: Incoming,
     },
 }
 
 pub struct Link {
-    heads: Heads,
+    heads: Arc<Heads>,
     state: State,
     pause: Duration,
     /// Since the last good link, so that a lasting fault takes one line in the log.
@@ -62,10 +59,10 @@ pub struct Link {
 }
 
 impl Link {
-    pub fn new(heads: Heads) -> Self {
+    pub fn new(heads: Arc<Heads>) -> Self {
         Self {
+            state: seek(&heads, Duration::ZERO),
             heads,
-            state: State::Down { until: Instant::now() },
             pause: FIRST_PAUSE,
             logged_faults: BTreeSet::new(),
         }
@@ -73,18 +70,23 @@ impl Link {
 
     /// With `has_reports`, None says that there is room to send them. This is cancel safe.
     pub async fn next_event(&mut self, has_reports: bool) -> Option<Event> {
-        let (reports, orders) = match &mut self.state {
-            State::Up { reports, orders, .. } => (reports, orders),
-            State::Down { until } => {
-                sleep_until(*until).await;
-                self.open();
-                return Some(Event::LinkUp);
+        let (superseded, reports, orders) = loop {
+            match &mut self.state {
+                State::Up { superseded, reports, orders } => break (superseded, reports, orders),
+                State::Down(seeking) => match seeking.await {
+                    Some((client, attempt)) => {
+                        self.open(client, attempt);
+                        return Some(Event::LinkUp);
+                    }
+                    None => self.state = seek(&self.heads, LAST_PAUSE),
+                },
             }
         };
         let received = tokio::select! {
             biased;
             Ok(_room) = reports.reserve(), if has_reports => return None,
             received = orders.next() => received,
+            () = superseded => Err(Status::unavailable("another head leads now")),
         };
         match received {
             Ok(orders) => Some(Event::Orders(orders)),
@@ -111,26 +113,33 @@ impl Link {
         }
     }
 
-    /// The job table has found that the other end is not the leader.
+    /// The job table has found that the other end is not the leader, or has gone silent.
     pub fn reject(&mut self) {
-        self.close(&Status::unavailable("the head belongs to another cluster, or to an earlier term"));
+        self.close(&Status::unavailable("the head is silent, or of another cluster or an earlier term"));
     }
 
-    fn open(&mut self) {
-        let (mut client, attempt) = self.heads.leader();
+    fn open(&mut self, mut client: Client, attempt: Attempt) {
         let (reports, queue) = mpsc::channel(QUEUED_BATCHES);
         let opening = Box::pin(async move { client.link(ReceiverStream::new(queue)).await });
-        self.state = State::Up { attempt, reports, orders: Incoming::Opening(opening) };
+        let heads = Arc::clone(&self.heads);
+        let superseded = Box::pin(async move { heads.superseded(&attempt).await });
+        self.state = State::Up { superseded, reports, orders: Incoming::Opening(opening) };
     }
 
     fn close(&mut self, status: &Status) {
-        let State::Up { attempt, .. } = self.state else { return };
-        self.heads.failed(attempt, status);
-        self.state = State::Down { until: Instant::now() + self.pause };
+        self.state = seek(&self.heads, self.pause);
         self.pause = LAST_PAUSE.min(2 * self.pause);
-        if self.logged_faults.len() < LOGGED_FAULTS && self.logged_faults.insert(status.message().to_owned())
-        {
-            warn!("no link to the leader: {}", status.message());
+        let fault = heads::describe(status);
+        if self.logged_faults.len() < LOGGED_FAULTS && self.logged_faults.insert(fault.clone()) {
+            warn!("no link to the leader: {fault}");
         }
     }
+}
+
+fn seek(heads: &Arc<Heads>, pause: Duration) -> State {
+    let heads = Arc::clone(heads);
+    State::Down(Box::pin(async move {
+        sleep(pause).await;
+        heads.leader().await
+    }))
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use bytes::Bytes;
-use qorum_common::job_id::Run;
+use qorum_common::{job_id::Run, link::LEASE};
 use qorum_proto::{Kill, Launch, Order, Orders, Program, RunPlan, Stamp, end::Outcome, order::Kind};
 
 use super::{Action, Entry, Instruction, Link, Stage, Table, failure};
@@ -23,6 +23,10 @@ impl Table {
             self.link = Link::Down;
             return actions.push(Action::DropLink);
         };
+        // A restored cluster does not know of the latest runs, and numbers some of them again.
+        if self.stamp.is_some_and(|seen| seen.epoch != stamp.epoch) {
+            self.forgotten.clear();
+        }
         if self.stamp.replace(stamp) != Some(stamp) {
             actions.push(Action::SaveStamp(stamp));
         }
@@ -37,9 +41,12 @@ impl Table {
                 Kind::Forget(_) => self.forget(run),
             });
         }
-        if self.link == Link::Opening {
-            self.link = Link::Current;
-            actions.extend(self.runs.iter_mut().filter_map(|(run, entry)| entry.grant_delivery(*run)));
+        self.link = Link::Current;
+        if let Some(sent) = batch.pong.map(Duration::from_millis).filter(|sent| *sent <= now) {
+            (self.answered, self.lease_ends) = (self.answered.max(sent), sent + LEASE);
+            if now < self.lease_ends {
+                actions.extend(self.runs.iter_mut().filter_map(|(run, entry)| entry.grant_delivery(*run)));
+            }
         }
     }
 

@@ -1,6 +1,7 @@
 //! The table's promises hold under any mix of repeated, stale and lost messages.
 
 use proptest::{prelude::*, test_runner::RngSeed};
+use qorum_common::link::LEASE;
 use qorum_proto::{RunUnderway, order::Kind};
 
 use super::{tests::*, *};
@@ -10,9 +11,14 @@ enum Step {
     Relink,
     LoseLink,
     RestartMom,
-    Orders { term: u64, orders: Vec<(Run, Kind)> },
+    Orders {
+        term: u64,
+        orders: Vec<(Run, Kind)>,
+    },
     News(Run, News),
     Wait(u64),
+    /// Answers a ping from so many seconds ago.
+    Pong(u64),
 }
 
 fn step() -> impl Strategy<Value = Step> {
@@ -27,7 +33,8 @@ fn step() -> impl Strategy<Value = Step> {
         1 => Just(Step::RestartMom),
         6 => (0..12_u64, batch).prop_map(|(term, orders)| Step::Orders { term: term.min(3), orders }),
         6 => any_run().prop_flat_map(move |run| news(run).prop_map(move |news| Step::News(run, news))),
-        1 => (0..40_u64).prop_map(Step::Wait),
+        1 => (0..12_u64).prop_map(Step::Wait),
+        3 => (0..8_u64).prop_map(Step::Pong),
     ]
 }
 
@@ -37,7 +44,7 @@ struct World {
     now: Duration,
     saved: Option<Stamp>,
     is_up: bool,
-    is_current: bool,
+    lease_ends: Duration,
     /// The runs on record, and whether each has ended.
     recorded: BTreeMap<Run, bool>,
     started: BTreeSet<Run>,
@@ -56,7 +63,7 @@ impl World {
         let mut is_obeyed = false;
         let event = match step {
             Step::Relink => {
-                (self.is_up, self.is_current) = (true, false);
+                (self.is_up, self.lease_ends) = (true, Duration::ZERO);
                 self.reported_on_link.clear();
                 Event::LinkUp
             }
@@ -67,12 +74,12 @@ impl World {
                     self.superseded.clear();
                     self.started.retain(|run| self.recorded.contains_key(run));
                 }
-                (self.is_up, self.is_current) = (false, false);
+                self.is_up = false;
                 Event::LinkDown
             }
             Step::Orders { term, orders: batch } => {
                 is_obeyed = self.is_up && self.saved.is_none_or(|saved| saved.term <= term);
-                (self.is_up, self.is_current) = (is_obeyed, is_obeyed);
+                self.is_up = is_obeyed;
                 let superseding = batch.iter().filter(|(_, kind)| is_obeyed && *kind == kill(true));
                 self.superseded.extend(superseding.map(|(run, _)| *run));
                 orders(Stamp { term, ..STAMP }, batch)
@@ -82,6 +89,11 @@ impl World {
                 *has_ended |= matches!(news, News::Ended(_));
                 Event::News(run, news)
             }
+            Step::Pong(age) => {
+                let sent = self.now.saturating_sub(Duration::from_secs(age));
+                self.lease_ends = sent + LEASE;
+                pong(self.saved.unwrap_or(Stamp { term: 0, ..STAMP }), Some(sent.as_millis() as u64))
+            }
             Step::Wait(seconds) => {
                 self.now += Duration::from_secs(seconds);
                 Event::Tick
@@ -90,7 +102,7 @@ impl World {
         for action in table.handle(self.now, event) {
             self.check(action, is_obeyed);
         }
-        for end in table.take_reports().unwrap_or_default().ends {
+        for end in table.take_reports(self.now).unwrap_or_default().ends {
             assert!(self.is_up && self.reported_on_link.insert(end.run.unwrap().into()));
         }
         for (run, has_ended) in &self.recorded {
@@ -111,11 +123,17 @@ impl World {
                 self.recorded.insert(run, false);
             }
             Action::Instruct(run, Instruction::Deliver(_)) => {
-                assert!(self.is_current && !self.superseded.contains(&run), "{run} may not be current");
+                assert!(
+                    self.is_up && self.now < self.lease_ends && !self.superseded.contains(&run),
+                    "{run} may not be current"
+                );
             }
             Action::Instruct(..) => assert!(is_obeyed),
             Action::Release(run) => assert!(is_obeyed && self.recorded.remove(&run) != Some(false)),
-            Action::DropLink => assert!(!is_obeyed),
+            Action::DropLink => {
+                assert!(!is_obeyed);
+                self.is_up = false;
+            }
             Action::Abandon(run) => assert!(!self.recorded[&run]),
             Action::Measure(runs) => assert!(runs.iter().all(|run| !self.recorded[run])),
         }

@@ -30,7 +30,12 @@ pub fn orders(stamp: Stamp, orders: impl IntoIterator<Item = (Run, Kind)>) -> Ev
             .collect(),
         programs: vec![Program::default()],
         environments: vec![Default::default()],
+        pong: None,
     })
+}
+
+pub fn pong(stamp: Stamp, ping: Option<u64>) -> Event {
+    Event::Orders(Orders { stamp: Some(stamp), pong: ping, ..Orders::default() })
 }
 
 pub fn exited() -> News {
@@ -53,8 +58,8 @@ impl Node {
 
     fn linked() -> Self {
         let mut node = Self::recovering([]);
-        node.relink();
-        node.handle(orders(STAMP, []));
+        let ping = node.relink().ping;
+        node.handle(pong(STAMP, ping));
         node
     }
 
@@ -83,12 +88,22 @@ impl Node {
     }
 
     fn reports(&mut self) -> Reports {
-        self.table.take_reports().unwrap_or_default()
+        self.table.take_reports(self.now).unwrap_or_default()
     }
 
+    /// The next actions within a minute, while a leader answers every ping.
     fn tick(&mut self) -> Vec<Action> {
-        self.now = self.now.max(self.table.next_tick().expect("a tick is wanted"));
-        self.handle(Event::Tick)
+        let end = self.now + Duration::from_secs(60);
+        while self.now < end {
+            self.now = self.now.max(self.table.next_tick().expect("a tick is wanted"));
+            let actions = self.handle(Event::Tick);
+            let ping = self.reports().ping;
+            self.handle(pong(STAMP, ping));
+            if !actions.is_empty() {
+                return actions;
+            }
+        }
+        Vec::new()
     }
 }
 
@@ -163,12 +178,33 @@ fn a_run_killed_before_it_arrives_ends_unlaunched() {
 }
 
 #[test]
-fn output_waits_for_the_leaders_first_orders() {
+fn output_waits_until_a_leader_has_answered_a_ping() {
     let mut node = Node::running();
     node.handle(Event::LinkDown);
     assert_eq!(node.hear(exited()), []);
-    assert_eq!(node.relink().samples[0].exit_status, Some(3));
-    assert_eq!(node.handle(orders(STAMP, [])), [DELIVER]);
+    let hello = node.relink();
+    assert_eq!(hello.samples[0].exit_status, Some(3));
+    assert_eq!(node.handle(orders(STAMP, [])), []);
+    assert_eq!(node.handle(pong(STAMP, hello.ping)), [DELIVER]);
+}
+
+#[test]
+fn a_node_that_was_paused_past_its_lease_delivers_nothing_and_seeks_the_leader_again() {
+    let mut node = Node::running();
+    node.now += DOWN_AFTER;
+    assert_eq!(node.hear(exited()), []);
+    assert_eq!(node.handle(pong(STAMP, Some(1))), [], "that answers a ping from before the pause");
+    node.now += PING_INTERVAL;
+    assert_eq!(node.handle(Event::Tick), [Action::DropLink]);
+}
+
+#[test]
+fn a_restored_cluster_may_use_a_run_number_again() {
+    let mut node = Node::running();
+    node.hear(ended(RUN));
+    node.order(FORGET);
+    let actions = node.handle(orders(Stamp { epoch: 2, ..STAMP }, [(RUN, launch(BOOT))]));
+    assert!(matches!(actions[..], [Action::SaveStamp(_), Action::Start(..)]));
 }
 
 #[test]
@@ -192,7 +228,7 @@ fn a_supervisor_that_ignores_a_kill_is_abandoned() {
 fn a_short_job_causes_no_scan() {
     let mut node = Node::running();
     node.hear(ended(RUN));
-    assert_eq!(node.table.next_tick(), None);
+    assert_eq!(node.tick(), []);
 }
 
 #[test]
@@ -213,5 +249,4 @@ fn a_longer_job_is_sampled_until_it_ends_and_keeps_its_peak() {
     node.hear(ended(RUN));
     assert_eq!(node.reports().ends.remove(0).usage.unwrap().mem_bytes, 900);
     assert_eq!(node.tick(), []);
-    assert_eq!(node.table.next_tick(), None);
 }

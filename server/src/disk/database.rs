@@ -2,9 +2,11 @@
 
 use std::{fs::File, ops::RangeBounds, os::fd::BorrowedFd, path::Path};
 
-use anyhow::{Context, Result};
+use anyhow::{Result, anyhow};
 use bytes::Bytes;
 use nix::libc;
+
+use super::Unopened;
 
 /// sled moves a page of over 128 KiB, which is 17 values, to a file that it never syncs.
 const CHUNK_BYTES: usize = 4000;
@@ -26,19 +28,31 @@ extern "C" fn sync_file_range(
     nix::unistd::fdatasync(unsafe { BorrowedFd::borrow_raw(fd) }).map_or(-1, |()| 0)
 }
 
-pub fn open(path: &Path, cache_bytes: u64) -> Result<sled::Db> {
-    let open = || -> Result<sled::Db> {
-        let database = sled::Config::new().path(path).cache_capacity(cache_bytes).open()?;
-        if !database.was_recovered() {
+pub fn open(path: &Path, cache_bytes: u64, may_create: bool) -> Result<sled::Db, Unopened> {
+    let named = |error: anyhow::Error| error.context(format!("cannot open {}", path.display()));
+    if !may_create && !path.join("db").metadata().is_ok_and(|file| file.len() > 0) {
+        return Err(named(anyhow!("it is missing or empty")).into());
+    }
+    let database =
+        sled::Config::new().path(path).cache_capacity(cache_bytes).open().map_err(|error| match error {
+            sled::Error::Io(error) if error.raw_os_error().is_some() => Unopened::Unable(named(error.into())),
+            error => named(error.into()).into(),
+        })?;
+    if !database.was_recovered() {
+        if !may_create {
+            return Err(named(anyhow!("nothing in it is readable")).into());
+        }
+        let sync = || -> Result<()> {
             database.flush()?;
             // sled syncs none of these.
             for created in [&path.join("conf"), path, path.parent().unwrap_or(path)] {
                 File::open(created)?.sync_all()?;
             }
-        }
-        Ok(database)
-    };
-    open().with_context(|| format!("cannot open {}", path.display()))
+            Ok(())
+        };
+        sync().map_err(|error| Unopened::Unable(named(error)))?;
+    }
+    Ok(database)
 }
 
 /// A tree whose values may have any size. No key may be the start of another.
@@ -127,7 +141,7 @@ mod tests {
     #[test]
     fn a_flush_reaches_a_real_sync() {
         let dir = tempfile::tempdir().unwrap();
-        let database = open(&dir.path().join("db"), 1 << 20).unwrap();
+        let database = open(&dir.path().join("db"), 1 << 20, true).unwrap();
         let before = SYNCS.load(Ordering::Relaxed);
         database.insert("key", "value").unwrap();
         database.flush().unwrap();
@@ -137,7 +151,7 @@ mod tests {
     #[test]
     fn values_of_any_size_come_back_and_none_becomes_an_unsynced_file() {
         let dir = tempfile::tempdir().unwrap();
-        let database = open(&dir.path().join("db"), 1 << 20).unwrap();
+        let database = open(&dir.path().join("db"), 1 << 20, true).unwrap();
         let table = Table::open(&database, "table").unwrap();
         let sizes = [0, 1, CHUNK_BYTES - 1, CHUNK_BYTES, CHUNK_BYTES + 1, 2 * CHUNK_BYTES, 1 << 20];
         let values = sizes.map(|size| (0..size).map(|at| (at % 251) as u8).collect::<Vec<u8>>());

@@ -1,6 +1,9 @@
 //! A head's data folder. `docs/architecture.md` lists what is in it.
 
 mod database;
+mod folder;
+mod found;
+pub mod offline;
 mod raft_log;
 pub mod snapshot;
 mod space;
@@ -8,36 +11,31 @@ mod store;
 mod tables;
 
 use std::{
-    fs::{self, DirBuilder, File},
-    io::{self, Write},
-    os::unix::fs::DirBuilderExt,
-    path::{Path, PathBuf},
-    sync::mpsc,
+    fs::File,
+    io::{Seek, Write},
+    sync::{Mutex, mpsc},
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
+use qorum_common::files;
 use qorum_state::State;
 
-use crate::head::{Recovered, log::Position};
+use crate::head::{Install, Recovered, log::Position};
+pub use folder::Folder;
+pub use found::{Found, merge};
 pub use raft_log::{Appender, RaftLog};
+use snapshot::{Item, Loaded};
 pub use space::Space;
-pub use store::{Found, Store, Work, merge};
+pub use store::{Store, Work};
 use tables::Tables;
 
-/// Below the daemon's `data_dir`, and closed to other users: it holds everyone's scripts.
-const FOLDER: &str = "server";
-/// Written last when a folder is made.
-const FORMAT_FILE: &str = "format";
-const FORMAT: &str = "1";
-const SNAPSHOT_FILE: &str = "snapshot";
-const LOG_DIR: &str = "log";
-const STORE_DIR: &str = "store";
-
 pub struct Disk {
-    dir: PathBuf,
+    pub folder: Folder,
     pub log: RaftLog,
     pub store: Store,
     pub space: Space,
+    /// The index of the snapshot file, held while it is replaced.
+    snapshot: Mutex<u64>,
 }
 
 /// What [`Disk::open`] finds, and what its writers need.
@@ -47,58 +45,79 @@ pub struct Opened {
     pub store_queue: mpsc::Receiver<Work>,
 }
 
-pub fn exists(data_dir: &Path) -> bool {
-    data_dir.join(FOLDER).exists()
-}
-
-/// Makes a data folder that holds this state and an empty log.
-pub fn create(data_dir: &Path, state: &State) -> Result<()> {
-    let (dir, fresh) = (data_dir.join(FOLDER), data_dir.join(FOLDER).with_extension("new"));
-    let create = || -> Result<()> {
-        let _ = fs::remove_dir_all(&fresh);
-        fs::create_dir_all(data_dir)?;
-        DirBuilder::new().mode(0o700).create(&fresh)?;
-        snapshot::save(&fresh.join(SNAPSHOT_FILE), Position { index: 1, term: 1 }, state)?;
-        let mut format = File::create(fresh.join(FORMAT_FILE))?;
-        writeln!(format, "{FORMAT}")?;
-        format.sync_all()?;
-        File::open(&fresh)?.sync_all()?;
-        Ok(rename_durably(&fresh, &dir)?)
-    };
-    create().with_context(|| format!("cannot create {}", dir.display()))
+/// Why a folder does not open.
+#[derive(Debug, thiserror::Error)]
+pub enum Unopened {
+    /// Its contents are not to be trusted.
+    #[error("{0:#}")]
+    Damaged(#[from] anyhow::Error),
+    /// Nothing may be wrong with the folder itself.
+    #[error("{0:#}")]
+    Unable(anyhow::Error),
 }
 
 impl Disk {
-    pub fn open(data_dir: &Path) -> Result<(Self, Opened)> {
-        let dir = data_dir.join(FOLDER);
-        let format_file = dir.join(FORMAT_FILE);
-        let format = fs::read_to_string(&format_file)
-            .with_context(|| format!("cannot read {}", format_file.display()))?;
-        ensure!(
-            format.trim() == FORMAT,
-            "{} has format {:?}, and this version reads format {FORMAT}",
-            dir.display(),
-            format.trim()
-        );
-        let space = Space::open(&dir)?;
-        let log = RaftLog::open(&dir.join(LOG_DIR))?;
-        let (store, store_queue) = Store::new(Tables::open(&dir.join(STORE_DIR))?)?;
-        let (state, snapshot, snapshot_bytes) = snapshot::load(&dir.join(SNAPSHOT_FILE))?;
-        let (hard_state, terms) = log.recover(snapshot)?;
+    pub fn open(folder: &Folder) -> Result<(Self, Opened), Unopened> {
+        if folder.is_in_use() {
+            return Err(Unopened::Unable(anyhow!("a server is running on {}", folder.path().display())));
+        }
+        folder.check_format()?.map_err(Unopened::Unable)?;
+        let space = Space::open(folder.path()).map_err(Unopened::Unable)?;
+        let is_new = !folder.opened_marker().exists();
+        let log = RaftLog::new(database::open(&folder.log(), raft_log::CACHE_BYTES, is_new)?)?;
+        let tables = Tables::new(database::open(&folder.store(), tables::CACHE_BYTES, is_new)?)?;
+        let Loaded { state, position, bytes } = snapshot::load(&folder.snapshot())?;
+        if is_new {
+            tables.sync_through(position.index)?;
+            files::write_private(&folder.opened_marker(), "").map_err(anyhow::Error::from)?;
+        }
+        let (hard_state, terms) = log.recover(position, tables.written()?)?;
+        tables.check_covers(position.index)?;
+        let (store, store_queue) = Store::new(tables)?;
         let appender = log.appender(&hard_state, &terms);
-        let recovered = Recovered { state, snapshot, snapshot_bytes, hard_state, terms };
-        Ok((Self { dir, log, store, space }, Opened { recovered, appender, store_queue }))
+        let recovered = Recovered {
+            member: folder.member()?,
+            state,
+            snapshot: position,
+            snapshot_bytes: bytes,
+            hard_state,
+            terms,
+        };
+        let disk = Self { folder: folder.clone(), log, store, space, snapshot: Mutex::new(position.index) };
+        Ok((disk, Opened { recovered, appender, store_queue }))
     }
 
     /// Gives its size. After this the log up to the position is not needed for a restart.
     pub fn save_snapshot(&self, position: Position, state: &State) -> Result<u64> {
-        self.store.sync()?;
+        self.store.sync_through(position.index)?;
         ensure!(self.space.has_room_to_spare(state.saved_bytes()), "the disk has no room for a snapshot");
-        snapshot::save(&self.dir.join(SNAPSHOT_FILE), position, state)
+        let mut saved = self.snapshot.lock().expect("no holder panics");
+        ensure!(position.index > *saved, "a later snapshot is saved already");
+        let bytes = snapshot::save(&self.folder.snapshot(), position, state)?;
+        *saved = position.index;
+        Ok(bytes)
     }
-}
 
-fn rename_durably(from: &Path, to: &Path) -> io::Result<()> {
-    fs::rename(from, to)?;
-    File::open(to.parent().unwrap_or(to))?.sync_all()
+    /// The state with the whole store, which may be ahead of it.
+    pub fn export(
+        &self,
+        out: impl Write,
+        position: Position,
+        state: &State,
+        more: Option<Item>,
+    ) -> Result<()> {
+        snapshot::write(out, position, state, self.store.export(state).chain(more.map(Ok))).map(drop)
+    }
+
+    /// Where a snapshot from the leader waits. It has no name, so a crash leaves nothing.
+    pub fn incoming_file(&self) -> Result<File> {
+        tempfile::tempfile_in(self.folder.path()).context("cannot make a file for the leader's snapshot")
+    }
+
+    /// The store first: it may always be ahead of the snapshot, but never behind.
+    pub fn install(&self, Install { position, state, store: mut file }: Install<File>) -> Result<()> {
+        file.rewind()?;
+        self.store.import(file)?;
+        self.save_snapshot(position, &state).map(drop)
+    }
 }

@@ -3,19 +3,19 @@
 //! sled recovers a prefix of what was written to it, so the order of writes is enough to keep the log
 //! whole, and a batch of any size costs one sync.
 
-use std::path::Path;
+use std::fs::File;
 
 use anyhow::{Context, Result, ensure};
 use protobuf::Message;
 use raft::eraftpb::{Entry, HardState};
 
-use super::database::{self, Table};
+use super::{Disk, database::Table};
 use crate::head::{
     LogWrite,
     log::{LogReader, Position, Terms},
 };
 
-const CACHE_BYTES: u64 = 1 << 20;
+pub const CACHE_BYTES: u64 = 1 << 20;
 const VOTE_KEY: &str = "vote";
 
 #[derive(Clone)]
@@ -27,18 +27,17 @@ pub struct RaftLog {
 /// The one thread that appends.
 pub struct Appender {
     log: RaftLog,
-    vote: (u64, u64),
+    hard_state: HardState,
     last_index: u64,
 }
 
 impl RaftLog {
-    pub fn open(path: &Path) -> Result<Self> {
-        let database = database::open(path, CACHE_BYTES)?;
+    pub fn new(database: sled::Db) -> Result<Self> {
         Ok(Self { entries: Table::open(&database, "entries")?, database })
     }
 
-    /// The vote, and the entries that follow a snapshot.
-    pub fn recover(&self, snapshot: Position) -> Result<(HardState, Terms)> {
+    /// The vote, and the entries that follow a snapshot. They once reached at least `applied`.
+    pub fn recover(&self, snapshot: Position, applied: u64) -> Result<(HardState, Terms)> {
         let vote = self.database.get(VOTE_KEY)?.map(|vote| HardState::parse_from_bytes(&vote)).transpose()?;
         let mut terms = Terms::after(snapshot);
         for entry in self.from(snapshot.index) {
@@ -52,24 +51,26 @@ impl RaftLog {
                 terms.push(Position { index, term });
             }
         }
+        let known = applied.max(vote.as_ref().map_or(0, |vote| vote.commit));
+        ensure!(
+            terms.last_index() >= known,
+            "the log ends at entry {}, and once reached {known}",
+            terms.last_index()
+        );
         self.entries.remove_from(&(terms.last_index() + 1).to_be_bytes())?;
         self.entries.remove_below(&(snapshot.index + 1).to_be_bytes())?;
         Ok((vote.unwrap_or_default(), terms))
     }
 
     pub fn appender(&self, hard_state: &HardState, terms: &Terms) -> Appender {
-        Appender {
-            log: self.clone(),
-            vote: (hard_state.term, hard_state.vote),
-            last_index: terms.last_index(),
-        }
+        Appender { log: self.clone(), hard_state: hard_state.clone(), last_index: terms.last_index() }
     }
 
     pub fn compact(&self, through_index: u64) -> Result<()> {
         Ok(self.entries.remove_below(&(through_index + 1).to_be_bytes())?)
     }
 
-    fn from(&self, index: u64) -> impl Iterator<Item = Result<Entry>> {
+    pub fn from(&self, index: u64) -> impl Iterator<Item = Result<Entry>> {
         self.entries
             .range(index.to_be_bytes().to_vec()..)
             .map(|item| Ok(Entry::parse_from_carllerche_bytes(&item?.1)?))
@@ -96,19 +97,33 @@ impl LogReader for RaftLog {
 }
 
 impl Appender {
-    pub fn write(&mut self, write: &LogWrite) -> Result<()> {
-        if write.vote != self.vote {
-            self.vote = write.vote;
-            let vote = HardState { term: write.vote.0, vote: write.vote.1, ..HardState::default() };
-            self.log.database.insert(VOTE_KEY, vote.write_to_bytes()?)?;
+    pub fn write(&mut self, mut write: LogWrite<File>, disk: &Disk) -> Result<()> {
+        let (term, vote) = write.vote;
+        self.save(HardState { term, vote, ..self.hard_state.clone() })?;
+        if let Some(install) = write.install.take() {
+            self.last_index = install.position.index;
+            self.sync()?;
+            disk.install(install)?;
+            self.log.entries.remove_from(&[])?;
         }
         for entry in &write.entries {
+            if let Some(commit) = write.commit_before(entry) {
+                self.save(HardState { commit, ..self.hard_state.clone() })?;
+            }
             let key = entry.index.to_be_bytes();
             if entry.index <= self.last_index {
                 self.log.entries.remove_from(&key)?;
             }
             self.log.entries.put(&key, &entry.write_to_bytes()?)?;
             self.last_index = entry.index;
+        }
+        Ok(())
+    }
+
+    fn save(&mut self, hard_state: HardState) -> Result<()> {
+        if hard_state != self.hard_state {
+            self.log.database.insert(VOTE_KEY, hard_state.write_to_bytes()?)?;
+            self.hard_state = hard_state;
         }
         Ok(())
     }

@@ -5,7 +5,6 @@
 
 use std::{
     fs::{self, File},
-    io,
     path::{Path, PathBuf},
     sync::atomic::{AtomicBool, Ordering},
 };
@@ -26,7 +25,7 @@ pub struct Space {
 }
 
 impl Space {
-    pub fn open(dir: &Path) -> io::Result<Self> {
+    pub fn open(dir: &Path) -> anyhow::Result<Self> {
         let ballast = dir.join("ballast");
         let dir = File::open(dir)?;
         let size = fstatvfs(&dir).map(|fs| fs.blocks() * fs.fragment_size())?;

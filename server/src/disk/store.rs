@@ -4,6 +4,7 @@
 //! so nobody waits for it. Until something is written, readers find it in a layer above the tables.
 
 use std::{
+    fs::File,
     ops::RangeBounds,
     sync::{Arc, Mutex, MutexGuard, mpsc},
     thread,
@@ -14,10 +15,13 @@ use anyhow::{Context, Result};
 use bytes::Bytes;
 use imbl::OrdMap;
 use qorum_common::job_id::JobId;
-use qorum_proto::FinishedJob;
-use qorum_state::{Digest, Event, Job, Name, Shelf};
+use qorum_proto::{Blob, snapshot_item};
+use qorum_state::{Digest, Event, Job, Shelf, State};
+use tokio::sync::{OwnedRwLockReadGuard, RwLock};
 
 use super::{
+    Found, merge,
+    snapshot::Item,
     space::Space,
     tables::{Rows, Tables},
 };
@@ -34,9 +38,11 @@ pub struct Store {
     written_at_start: u64,
     unwritten: Mutex<Unwritten>,
     work: mpsc::Sender<Work>,
+    /// The writer takes this to remove anything.
+    pins: Arc<RwLock<()>>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Unwritten {
     jobs: OrdMap<JobId, Arc<Job>>,
     /// With the index of the entry that added each.
@@ -46,61 +52,23 @@ struct Unwritten {
 
 pub enum Work {
     Events(u64, Vec<Event>),
-    Sync(mpsc::Sender<()>),
-}
-
-/// A job or subjob in memory, live or just finished, or in the tables.
-#[derive(Clone)]
-pub enum Found {
-    Record(Arc<Job>),
-    Archived(JobId, FinishedJob),
-}
-
-impl Found {
-    pub fn id(&self) -> JobId {
-        match self {
-            Self::Record(job) => job.id,
-            Self::Archived(id, _) => *id,
-        }
-    }
-
-    pub fn user(&self) -> &str {
-        match self {
-            Self::Record(job) => &job.class.user,
-            Self::Archived(_, job) => &job.user,
-        }
-    }
-
-    pub fn queue(&self) -> &str {
-        match self {
-            Self::Record(job) => &job.class.queue,
-            Self::Archived(_, job) => &job.queue,
-        }
-    }
-
-    pub fn attributes(&self) -> &[u8] {
-        match self {
-            Self::Record(job) => job.attributes.packed(),
-            Self::Archived(_, job) => &job.attributes,
-        }
-    }
-
-    pub fn is_array(&self) -> bool {
-        match self {
-            Self::Record(job) => job.array.is_some(),
-            Self::Archived(_, job) => job.is_array,
-        }
-    }
-
-    pub fn is_finished(&self) -> bool {
-        !matches!(self, Self::Record(job) if job.ending.is_none())
-    }
+    Import(File),
+    Sync(u64, mpsc::Sender<()>),
 }
 
 impl Store {
     pub fn new(tables: Tables) -> Result<(Self, mpsc::Receiver<Work>)> {
         let (work, queue) = mpsc::channel();
-        Ok((Self { written_at_start: tables.written()?, tables, unwritten: Mutex::default(), work }, queue))
+        Ok((
+            Self {
+                written_at_start: tables.written()?,
+                tables,
+                unwritten: Mutex::default(),
+                work,
+                pins: Arc::default(),
+            },
+            queue,
+        ))
     }
 
     fn unwritten(&self) -> MutexGuard<'_, Unwritten> {
@@ -132,15 +100,53 @@ impl Store {
         let _ = self.work.send(Work::Events(index, events));
     }
 
-    /// Waits until all that was added is on stable storage.
-    pub fn sync(&self) -> Result<()> {
+    /// Waits until all that was added, which is everything up to this index, is on stable storage.
+    pub fn sync_through(&self, index: u64) -> Result<()> {
         let (done, synced) = mpsc::channel();
-        let _ = self.work.send(Work::Sync(done));
+        let _ = self.work.send(Work::Sync(index, done));
         synced.recv().context("the store's writer has stopped")
     }
 
+    /// Takes in what a snapshot holds, after all that was added before.
+    pub fn import(&self, snapshot: File) -> Result<()> {
+        self.work.send(Work::Import(snapshot)).ok().context("the store's writer has stopped")
+    }
+
+    /// Nothing is removed while this is held, so a state read after it finds all of its scripts.
+    pub async fn pin(&self) -> OwnedRwLockReadGuard<()> {
+        Arc::clone(&self.pins).read_owned().await
+    }
+
+    /// The blobs of a state's live jobs, and all of history with its environments.
+    pub fn export<'a>(&'a self, state: &'a State) -> impl Iterator<Item = Result<Item>> + 'a {
+        let blob = |digest: Digest, content| Blob { digest: digest.into(), content };
+        let programs = state.jobs.blobs(Shelf::Programs).keys().filter_map(move |digest| {
+            self.blob(Shelf::Programs, *digest)
+                .map(|content| Some(Item::Program(blob(*digest, content?))))
+                .transpose()
+        });
+        let Unwritten { jobs, blobs, .. } = self.unwritten().clone();
+        let fresh = blobs.into_iter().filter(|((shelf, _), _)| *shelf == Shelf::Environments);
+        let fresh = fresh.map(|((_, digest), (_, content))| Ok((digest, content)));
+        let environments = fresh.chain(self.tables.environments());
+        let environments = environments
+            .map(move |found| found.map(|(digest, content)| Item::Environment(blob(digest, content))));
+        let mut archivist = Archivist::new(state.name());
+        let fresh = jobs.into_iter().map(move |(id, job)| Ok((id, archivist.record(&job))));
+        let finished = fresh.chain(self.tables.jobs()).chain(self.tables.subjobs(0..u64::MAX)).map(|found| {
+            found.map(|(id, job)| {
+                Item::Finished(snapshot_item::Finished {
+                    sequence: id.sequence,
+                    index: id.index,
+                    job: Some(job),
+                })
+            })
+        });
+        programs.chain(environments).chain(finished)
+    }
+
     /// The writer's thread.
-    pub fn write(&self, queue: mpsc::Receiver<Work>, server: Name, space: &Space) -> Result<()> {
+    pub fn write(&self, queue: mpsc::Receiver<Work>, server: &str, space: &Space) -> Result<()> {
         let mut archivist = Archivist::new(server);
         while let Ok(first) = queue.recv() {
             if matches!(first, Work::Events(..)) {
@@ -154,7 +160,8 @@ impl Store {
                             .try_for_each(|event| self.write_one(index, event, &mut archivist, space))?;
                         self.tables.set_written(index)?;
                     }
-                    Work::Sync(done) => _ = self.tables.sync().map(|()| done.send(()))?,
+                    Work::Import(snapshot) => drop(self.tables.import(snapshot)?),
+                    Work::Sync(index, done) => _ = self.tables.sync_through(index).map(|()| done.send(()))?,
                 }
             }
         }
@@ -167,7 +174,7 @@ impl Store {
         }
         match &event {
             Event::Finished(job) => {
-                self.tables.archive(job, archivist.record(job))?;
+                self.tables.archive(job.id, archivist.record(job))?;
                 self.unwritten().jobs.remove(&job.id);
             }
             Event::BlobAdded(shelf, digest, content) => {
@@ -178,9 +185,13 @@ impl Store {
                     unwritten.blobs.remove(&(*shelf, *digest));
                 }
             }
-            Event::ProgramDropped(digest) => self.tables.drop_program(*digest)?,
+            Event::ProgramDropped(digest) => {
+                let _unpinned = self.pins.blocking_write();
+                self.tables.drop_program(*digest)?;
+            }
             Event::HistoryExpired { before, live_environments } => {
-                self.tables.expire(*before, live_environments)?
+                let _unpinned = self.pins.blocking_write();
+                self.tables.expire(*before, live_environments)?;
             }
             _ => {}
         }
@@ -214,7 +225,7 @@ impl Store {
 
     pub fn subjobs(&self, sequence: u64) -> impl Iterator<Item = Result<Found>> + use<> {
         let fresh = self.fresh(JobId::subjob(sequence, 0)..=JobId::subjob(sequence, u32::MAX), |_| true);
-        merge(fresh, archived(self.tables.subjobs(sequence)))
+        merge(fresh, archived(self.tables.subjobs(sequence..sequence + 1)))
     }
 
     /// Taken before the tables are read, so that a job on its way there is found in at least one.
@@ -240,18 +251,4 @@ fn weight(event: &Event) -> u64 {
 
 fn archived(rows: Rows) -> impl Iterator<Item = Result<Found>> {
     rows.map(|row| row.map(|(id, job)| Found::Archived(id, job)))
-}
-
-/// Two sequences in order of id as one. A job that both have comes from the first.
-pub fn merge(
-    first: impl Iterator<Item = Result<Found>>,
-    second: impl Iterator<Item = Result<Found>>,
-) -> impl Iterator<Item = Result<Found>> {
-    let (mut first, mut second) = (first.peekable(), second.peekable());
-    std::iter::from_fn(move || match (first.peek(), second.peek()) {
-        (Some(Ok(a)), Some(Ok(b))) if a.id() == b.id() => second.next().and(first.next()),
-        (Some(Ok(a)), Some(Ok(b))) if a.id() > b.id() => second.next(),
-        (None, _) | (_, Some(Err(_))) => second.next(),
-        _ => first.next(),
-    })
 }

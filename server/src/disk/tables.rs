@@ -1,20 +1,24 @@
 //! History, scripts and environments in sled. Every write is idempotent, so replaying the log over
 //! tables that are ahead of it ends in the same tables.
 
-use std::path::Path;
+use std::{fs::File, ops::Range};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use bytes::Bytes;
 use imbl::OrdMap;
 use prost::Message;
 use qorum_common::job_id::JobId;
 use qorum_proto::{Expiring, FinishedJob};
-use qorum_state::{Digest, Job, Shelf};
+use qorum_state::{Digest, Shelf};
 
-use super::database::{self, Table};
+use super::{
+    database::Table,
+    snapshot::{self, Item, Loaded},
+};
 
-const CACHE_BYTES: u64 = 4 << 20;
+pub const CACHE_BYTES: u64 = 4 << 20;
 const WRITTEN_KEY: &str = "written";
+const SYNCED_KEY: &str = "synced";
 
 pub type Rows = Box<dyn Iterator<Item = Result<(JobId, FinishedJob)>> + Send>;
 
@@ -35,8 +39,7 @@ pub struct Tables {
 }
 
 impl Tables {
-    pub fn open(path: &Path) -> Result<Self> {
-        let database = database::open(path, CACHE_BYTES)?;
+    pub fn new(database: sled::Db) -> Result<Self> {
         let table = |name| Table::open(&database, name);
         Ok(Self {
             jobs: table("jobs")?,
@@ -50,7 +53,7 @@ impl Tables {
         })
     }
 
-    /// The log index up to which everything is here.
+    /// The last entry of this member's own log whose effects are here.
     pub fn written(&self) -> Result<u64> {
         Ok(self.database.get(WRITTEN_KEY)?.map_or(0, |index| number(&index)))
     }
@@ -59,8 +62,52 @@ impl Tables {
         Ok(self.database.insert(WRITTEN_KEY, &index.to_be_bytes()).map(drop)?)
     }
 
-    pub fn sync(&self) -> Result<()> {
+    /// Notes that the tables are complete for a snapshot at this index.
+    pub fn sync_through(&self, index: u64) -> Result<()> {
+        self.database.insert(SYNCED_KEY, &index.max(self.synced()?).to_be_bytes())?;
         Ok(self.database.flush().map(drop)?)
+    }
+
+    fn synced(&self) -> Result<u64> {
+        Ok(self.database.get(SYNCED_KEY)?.map_or(0, |index| number(&index)))
+    }
+
+    pub fn check_covers(&self, snapshot: u64) -> Result<()> {
+        ensure!(self.synced()? >= snapshot, "its history and scripts are older than its snapshot");
+        Ok(())
+    }
+
+    /// Adds what a snapshot holds, and drops the blobs that nothing needs after it.
+    pub fn import(&self, snapshot: File) -> Result<Loaded> {
+        let loaded = snapshot::read(snapshot, |item| match item {
+            Item::Program(blob) => {
+                self.add_blob(Shelf::Programs, Digest::from_bytes(&blob.digest), &blob.content)
+            }
+            Item::Environment(blob) => {
+                self.add_blob(Shelf::Environments, Digest::from_bytes(&blob.digest), &blob.content)
+            }
+            Item::Finished(job) => {
+                self.archive(JobId { sequence: job.sequence, index: job.index }, job.job.unwrap_or_default())
+            }
+            _ => Ok(()),
+        })?;
+        for shelf in [Shelf::Programs, Shelf::Environments] {
+            for blob in self.shelf(shelf).range(..) {
+                let (digest, _) = blob?;
+                let in_history =
+                    shelf == Shelf::Environments && self.environment_ends.get(&digest)?.is_some();
+                if !in_history && !loaded.state.jobs.blobs(shelf).contains_key(&Digest::from_bytes(&digest)) {
+                    self.shelf(shelf).remove(&digest)?;
+                }
+            }
+        }
+        Ok(loaded)
+    }
+
+    pub fn environments(&self) -> impl Iterator<Item = Result<(Digest, Bytes)>> {
+        self.environments
+            .range(..)
+            .map(|blob| Ok(blob.map(|(digest, content)| (Digest::from_bytes(&digest), content))?))
     }
 
     fn shelf(&self, shelf: Shelf) -> &Table {
@@ -85,14 +132,14 @@ impl Tables {
         Ok(self.programs.remove(&digest.to_bytes())?)
     }
 
-    pub fn archive(&self, job: &Job, record: FinishedJob) -> Result<()> {
-        let sequence = job.id.sequence.to_be_bytes();
-        if let Some(index) = job.id.index {
+    pub fn archive(&self, id: JobId, record: FinishedJob) -> Result<()> {
+        let sequence = id.sequence.to_be_bytes();
+        if let Some(index) = id.index {
             return Ok(self
                 .subjobs
                 .put(&[&sequence[..], &index.to_be_bytes()].concat(), &record.encode_to_vec())?);
         }
-        let ended = time_key(job.ending.as_ref().map_or(0, |ending| ending.at));
+        let ended = time_key(record.ended);
         self.jobs.put(&sequence, &record.encode_to_vec())?;
         self.by_user.put(&user_key(&record.user, &sequence), &[])?;
         if self.environment_ends.get(&record.environment)?.is_none_or(|last| *last < ended[..]) {
@@ -153,15 +200,17 @@ impl Tables {
         Box::new(rows.filter_map(Result::transpose))
     }
 
-    pub fn subjobs(&self, sequence: u64) -> Rows {
-        let bounds = sequence.to_be_bytes().to_vec()..(sequence + 1).to_be_bytes().to_vec();
-        Box::new(self.subjobs.range(bounds).map(move |item| {
-            let (key, record) = item?;
-            Ok((
-                JobId::subjob(sequence, number(&key[size_of::<u64>()..]) as u32),
-                FinishedJob::decode(record)?,
-            ))
-        }))
+    /// Of the arrays with these sequence numbers.
+    pub fn subjobs(&self, arrays: Range<u64>) -> Rows {
+        Box::new(
+            self.subjobs.range(arrays.start.to_be_bytes().to_vec()..arrays.end.to_be_bytes().to_vec()).map(
+                |item| {
+                    let (key, record) = item?;
+                    let (sequence, index) = key.split_at(size_of::<u64>());
+                    Ok((JobId::subjob(number(sequence), number(index) as u32), FinishedJob::decode(record)?))
+                },
+            ),
+        )
     }
 }
 

@@ -9,11 +9,11 @@ use std::{
 
 use imbl::OrdMap;
 use qorum_common::job_id::{JobId, Run};
-use qorum_proto::{End, EndRuns, Hello, RegisterNode, Reports, Sample, command, end::Outcome};
+use qorum_proto::{End, EndRuns, FailNode, Hello, RegisterNode, Reports, Sample, command, end::Outcome};
 use qorum_scheduler::UpNodes;
 use qorum_state::{Event, Job, Name, State};
 
-use super::Output;
+use super::{Output, silence::Silence};
 
 pub type LinkId = u64;
 
@@ -23,6 +23,7 @@ pub enum Order {
     Kill { run: Run, delay_seconds: u32, superseded: bool },
     SetWalltime { run: Run, seconds: Option<u64> },
     Forget(Run),
+    Pong(u64),
 }
 
 #[derive(Default)]
@@ -34,12 +35,26 @@ pub struct Links {
     pub samples: OrdMap<JobId, Arc<Sample>>,
     orders: BTreeMap<LinkId, Vec<Order>>,
     ends: BTreeMap<Name, Vec<End>>,
-    registrations: Vec<RegisterNode>,
+    proposals: Vec<command::Kind>,
+    silence: Silence,
+    /// Nodes whose failure is proposed and not yet applied. Which of their runs are current is unsettled.
+    failing: BTreeSet<Name>,
 }
 
 impl Links {
     /// Compares what the node holds with what it should.
-    pub fn open(&mut self, state: &State, link: LinkId, name: Name, hello: Hello, outputs: &mut Vec<Output>) {
+    pub fn open<T>(
+        &mut self,
+        state: &State,
+        link: LinkId,
+        name: Name,
+        hello: Hello,
+        outputs: &mut Vec<Output<T>>,
+    ) {
+        if self.failing.contains(&name) {
+            return outputs.push(Output::CloseLink(link));
+        }
+        self.silence.hear(&name);
         if let Some(old) = self.links.get(&name).copied() {
             self.close(old);
             outputs.push(Output::CloseLink(old));
@@ -50,7 +65,10 @@ impl Links {
         self.orders.insert(link, Vec::new());
         let node = state.nodes.get(&name);
         if node.is_none_or(|node| node.facts != hello.facts) {
-            self.registrations.push(RegisterNode { name: name.to_string(), facts: hello.facts });
+            self.proposals.push(command::Kind::RegisterNode(RegisterNode {
+                name: name.to_string(),
+                facts: hello.facts,
+            }));
         }
 
         let mut held: BTreeSet<Run> = hello.runs.into_iter().map(Run::from).collect();
@@ -83,12 +101,37 @@ impl Links {
         }
     }
 
-    pub fn close_all(&mut self, outputs: &mut Vec<Output>) {
-        outputs.extend(std::mem::take(self).nodes.into_keys().map(Output::CloseLink));
+    pub fn close_all<T>(self, outputs: &mut Vec<Output<T>>) {
+        outputs.extend(self.nodes.into_keys().map(Output::CloseLink));
+    }
+
+    /// Ends the links of silent nodes, and in time their runs.
+    pub fn tick<T>(&mut self, state: &State, outputs: &mut Vec<Output<T>>) {
+        if !self.silence.tick() {
+            return;
+        }
+        let silent = self.links.iter().filter(|(node, _)| self.silence.is_too_long_for_link(node));
+        for link in silent.map(|(_, link)| *link).collect::<Vec<_>>() {
+            self.close(link);
+            outputs.push(Output::CloseLink(link));
+        }
+        for node in self.silence.failed_nodes(state, |node| self.links.contains_key(node)) {
+            if self.failing.insert(node.clone()) {
+                tracing::warn!(%node, "taking its jobs from a silent node");
+                self.proposals.push(command::Kind::FailNode(FailNode { name: node.to_string() }));
+            }
+        }
+    }
+
+    pub fn pong(&mut self, link: LinkId, ping: u64) {
+        if self.nodes.contains_key(&link) {
+            self.orders.entry(link).or_default().push(Order::Pong(ping));
+        }
     }
 
     pub fn report(&mut self, state: &State, link: LinkId, reports: Reports) {
         let Some(name) = self.nodes.get(&link) else { return };
+        self.silence.hear(name);
         for sample in reports.samples {
             let run = Run::from(sample.run.unwrap_or_default());
             if state.jobs.get(run.job).is_some_and(|job| job.run() == run && job.first_node() == Some(name)) {
@@ -116,6 +159,10 @@ impl Links {
             Event::Kill { node, run, delay_seconds } => {
                 self.order(node, Order::Kill { run: *run, delay_seconds: *delay_seconds, superseded: false });
             }
+            Event::Superseded { node, run } => {
+                self.order(node, Order::Kill { run: *run, delay_seconds: 0, superseded: true })
+            }
+            Event::NodeFailed(node) => drop(self.failing.remove(node)),
             Event::RunOver { node, run } => {
                 self.order(node, Order::Forget(*run));
                 if state.jobs.get(run.job).is_none_or(|job| job.execution.is_none()) {
@@ -129,10 +176,9 @@ impl Links {
 
     /// What the nodes' reports call for in the log.
     pub fn take_proposals(&mut self) -> Vec<command::Kind> {
-        let registrations = self.registrations.drain(..).map(command::Kind::RegisterNode);
         let ends = std::mem::take(&mut self.ends).into_iter();
         let ends = ends.map(|(node, ends)| command::Kind::EndRuns(EndRuns { node: node.to_string(), ends }));
-        registrations.chain(ends).collect()
+        self.proposals.drain(..).chain(ends).collect()
     }
 
     pub fn take_orders(&mut self) -> BTreeMap<LinkId, Vec<Order>> {

@@ -67,6 +67,7 @@ pub struct Log<R> {
     hard_state: HardState,
     conf_state: ConfState,
     terms: Terms,
+    applied: Position,
     /// Ends at the last index, and holds at least whatever is not yet both synced and applied.
     tail: VecDeque<Entry>,
     tail_bytes: usize,
@@ -74,7 +75,15 @@ pub struct Log<R> {
 
 impl<R> Log<R> {
     pub fn new(reader: R, hard_state: HardState, conf_state: ConfState, terms: Terms) -> Self {
-        Self { reader, hard_state, conf_state, terms, tail: VecDeque::new(), tail_bytes: 0 }
+        Self {
+            reader,
+            hard_state,
+            conf_state,
+            applied: terms.base(),
+            terms,
+            tail: VecDeque::new(),
+            tail_bytes: 0,
+        }
     }
 
     pub fn append(&mut self, entries: &[Entry]) {
@@ -88,10 +97,17 @@ impl<R> Log<R> {
         }
     }
 
-    /// Entries up to this index may leave memory.
-    pub fn release(&mut self, index: u64) {
+    /// A snapshot from the leader replaces every entry.
+    pub fn reset(&mut self, snapshot: Position) {
+        (self.terms, self.applied, self.tail, self.tail_bytes) =
+            (Terms::after(snapshot), snapshot, VecDeque::new(), 0);
+    }
+
+    /// Entries up to here may leave memory.
+    pub fn set_applied(&mut self, applied: Position) {
+        self.applied = applied;
         while self.tail_bytes > TAIL_BYTES
-            && let Some(released) = self.tail.pop_front_if(|first| first.index <= index)
+            && let Some(released) = self.tail.pop_front_if(|first| first.index <= applied.index)
         {
             self.tail_bytes -= weight(&released);
         }
@@ -158,7 +174,11 @@ impl<R: LogReader> Storage for Log<R> {
         Ok(self.terms.last_index)
     }
 
+    /// Only its position: the state itself is sent beside Raft, in pieces.
     fn snapshot(&self, _: u64, _: u64) -> raft::Result<Snapshot> {
-        Err(StorageError::SnapshotTemporarilyUnavailable.into())
+        let mut snapshot = Snapshot::default();
+        (snapshot.mut_metadata().index, snapshot.mut_metadata().term) =
+            (self.applied.index, self.applied.term);
+        Ok(snapshot)
     }
 }

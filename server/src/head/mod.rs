@@ -4,221 +4,197 @@
 //! order. Whatever arrives during one disk sync shares the next.
 
 mod driver;
+mod group;
+mod io;
 mod links;
 pub mod log;
+mod office;
 mod requests;
+mod silence;
+mod steward;
 
-use std::sync::Arc;
+use std::{cell::Cell, sync::Arc};
 
-use imbl::OrdMap;
 use prost::Message as _;
-use qorum_common::job_id::JobId;
-use qorum_proto::{Ask, Command, Hello, Reports, Sample, Stamp, StartRuns, command};
-use qorum_scheduler::UpNodes;
-use qorum_state::{Answer, Digest, Event, Name, State};
-use raft::eraftpb::{Entry, HardState, Message};
+use qorum_proto::{ClusterStatus, Command, cluster_status::MemberStatus};
+use qorum_state::{Event, State};
+use raft::eraftpb::{Entry, EntryType, Message, MessageType};
 
 use driver::Driver;
 pub use driver::TICK;
-use links::Links;
+use group::Group;
+pub use io::{Fault, Input, Install, LogWrite, Output, Recovered, Standing, Unavailable, View};
 pub use links::{LinkId, Order};
-use log::{LogReader, Position, Terms};
-use requests::Requests;
+use log::{LogReader, Position};
+use office::Office;
+use requests::Reader;
 pub use requests::Ticket;
 
 /// The log may grow to this, or to the size of the last snapshot, before the next one.
-const LEAST_SNAPSHOT_INTERVAL_BYTES: u64 = 4 << 20;
-const LONGEST_EXPIRY_INTERVAL_SECONDS: i64 = 60;
+const SNAPSHOT_INTERVAL_BYTES: u64 = 4 << 20;
 
-/// What a head finds on its disk.
-pub struct Recovered {
-    pub state: State,
-    /// The entry that the state is as of.
-    pub snapshot: Position,
-    pub snapshot_bytes: u64,
-    pub hard_state: HardState,
-    pub terms: Terms,
+thread_local! {
+    /// The index of the entry being applied, so that a crash can name it.
+    pub static APPLYING: Cell<Option<u64>> = const { Cell::new(None) };
 }
 
-#[derive(Debug)]
-pub enum Input {
-    /// Once every [`TICK`].
-    Tick,
-    Raft(Message),
-    /// Every [`LogWrite`] up to this number is on stable storage.
-    Synced(u64),
-    /// The size of the snapshot that was asked for, or None if it could not be saved.
-    SnapshotSaved(Option<u64>),
-    Ask(Ticket, Ask),
-    Read(Ticket),
-    LinkOpened(LinkId, Name, Hello),
-    Reports(LinkId, Reports),
-    LinkClosed(LinkId),
-}
-
-#[derive(Debug)]
-pub enum Output {
-    Write(LogWrite),
-    Send(Message),
-    /// What applying the entry at this index did to history, scripts and environments.
-    Store(u64, Vec<Event>),
-    /// Sync the store, save this state, then answer with [`Input::SnapshotSaved`].
-    SaveSnapshot(Position, Box<State>),
-    /// Remove the log up to this index.
-    Compact(u64),
-    Answer(Ticket, Answer),
-    View(Ticket, Arc<View>),
-    Unavailable(Ticket, Unavailable),
-    Orders(LinkId, Stamp, Vec<Order>),
-    CloseLink(LinkId),
-}
-
-#[derive(Debug)]
-pub struct LogWrite {
-    pub number: u64,
-    /// The term, and whom this member voted for in it.
-    pub vote: (u64, u64),
-    /// They replace any from the first one's index on.
-    pub entries: Vec<Entry>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Unavailable {
-    pub leader: Option<u64>,
-    pub may_take_effect: bool,
-}
-
-/// What a reader sees: every change that was acknowledged before it asked.
-#[derive(Debug)]
-pub struct View {
-    pub state: State,
-    pub up: UpNodes,
-    pub samples: OrdMap<JobId, Arc<Sample>>,
-}
-
-pub struct Head<R: LogReader> {
+pub struct Head<R: LogReader, T> {
     driver: Driver<R>,
     state: State,
     applied: Position,
+    group: Group,
     office: Option<Office>,
     snapshots: Snapshots,
-    outputs: Vec<Output>,
-}
-
-/// What a head has only while it leads, from its first applied entry of the term.
-#[derive(Default)]
-struct Office {
-    term: u64,
-    requests: Requests,
-    links: Links,
-    /// Commands of its own that Raft had no room for.
-    backlog: Vec<command::Kind>,
-    /// The index of the last start or bulk step. The next is decided only once that is applied.
-    decided: u64,
-    worth_scheduling: bool,
-    last_expiry: i64,
+    /// A leader's snapshot that Raft has accepted and is about to hand over.
+    incoming: Option<Install<T>>,
+    is_digesting: bool,
+    outputs: Vec<Output<T>>,
 }
 
 struct Snapshots {
+    interval_bytes: u64,
     last: u64,
     last_bytes: u64,
     log_bytes_since: u64,
     saving: Option<u64>,
 }
 
-impl<R: LogReader> Head<R> {
-    pub fn new(id: u64, reader: R, recovered: Recovered) -> raft::Result<Self> {
-        let Recovered { state, snapshot, snapshot_bytes, hard_state, terms } = recovered;
-        let voters = state.members.iter().map(|member| member.id).collect();
-        Ok(Self {
-            driver: Driver::new(id, voters, reader, snapshot, hard_state, terms)?,
+/// Applies one entry to the state. A new leader's first entry is empty.
+pub fn apply(state: &mut State, entry: &Entry) -> Vec<Event> {
+    let encoded = if entry.entry_type == EntryType::EntryNormal { &entry.data } else { &entry.context };
+    let mut events = Vec::new();
+    if !encoded.is_empty() {
+        APPLYING.set(Some(entry.index));
+        state.apply(Command::decode(encoded.clone()).expect("a head encoded this entry"), &mut events);
+        APPLYING.set(None);
+    }
+    events
+}
+
+impl<R: LogReader, T> Head<R, T> {
+    pub fn new(reader: R, recovered: Recovered) -> raft::Result<Self> {
+        let Recovered { member, state, snapshot, snapshot_bytes, hard_state, terms } = recovered;
+        let mut head = Self {
+            driver: Driver::new(member, &state.cluster, reader, snapshot, hard_state, terms)?,
             state,
             applied: snapshot,
+            group: Group::new(member),
             office: None,
             snapshots: Snapshots {
+                interval_bytes: SNAPSHOT_INTERVAL_BYTES,
                 last: snapshot.index,
                 last_bytes: snapshot_bytes,
                 log_bytes_since: 0,
                 saving: None,
             },
+            incoming: None,
+            is_digesting: false,
             outputs: Vec::new(),
-        })
+        };
+        head.check_version();
+        Ok(head)
+    }
+
+    /// A simulation takes snapshots far more often than a site.
+    pub fn set_snapshot_interval(&mut self, bytes: u64) {
+        self.snapshots.interval_bytes = bytes;
     }
 
     pub fn state(&self) -> &State {
         &self.state
     }
 
-    pub fn stamp(&self) -> Stamp {
-        Stamp {
-            cluster: self.state.cluster,
-            epoch: self.state.epoch,
-            term: self.office.as_ref().map_or(0, |office| office.term),
+    pub fn applied(&self) -> Position {
+        self.applied
+    }
+
+    pub fn standing(&self) -> Standing {
+        let cluster = &self.state.cluster;
+        let lacking = cluster
+            .voters()
+            .filter(|voter| self.group.health(voter.id).is_some_and(|health| !health.has_room));
+        Standing {
+            cluster: Arc::clone(cluster),
+            term: self.driver.term(),
+            leading: self.office.is_some(),
+            could_hand_over: self.office.as_ref().is_some_and(|office| office.steward.has_fit_voter(cluster)),
+            majority_lacks_room: cluster.voters().count() > 1
+                && 2 * lacking.count() >= cluster.voters().count(),
         }
     }
 
     /// `time` is in seconds since 1970.
-    pub fn handle(&mut self, input: Input, time: i64) {
-        let unavailable = Unavailable { leader: self.driver.leader(), may_take_effect: false };
+    pub fn handle(&mut self, input: Input<T>, time: i64) {
+        let unavailable =
+            Unavailable { knows_leader: self.driver.leader().is_some(), may_take_effect: false };
         match (input, &mut self.office) {
-            (Input::Tick, _) => self.driver.tick(),
+            (Input::Tick { free_bytes, has_room }, _) => self.tick(free_bytes, has_room, time),
+            (Input::Raft(message), _) if self.driver.shows_lost_entries(&message) => {
+                self.outputs.push(Output::Stop(Fault::LostEntries))
+            }
+            (Input::Raft(message), _) if message.msg_type == MessageType::MsgSnapshot => {}
             (Input::Raft(message), _) => self.driver.step(message),
-            (Input::Synced(number), _) => self.driver.synced(number, &mut self.outputs),
-            (Input::SnapshotSaved(bytes), _) => self.snapshot_saved(bytes),
-            (Input::Ask(ticket, ask), Some(office)) => {
-                let key = Digest::from_bytes(&ask.key);
-                match self
-                    .driver
-                    .propose(Command { time, kind: Some(command::Kind::Ask(ask)) }.encode_to_vec())
-                {
-                    Some(_) => office.requests.add_ask(key, ticket),
-                    None => self.outputs.push(Output::Unavailable(ticket, unavailable)),
+            (Input::Health(member, health), _) => self.group.hear(member, health),
+            (Input::Snapshot(message, install), _) => {
+                self.driver.step(message);
+                if self.driver.is_installing(install.position.index) {
+                    self.incoming = Some(install);
                 }
             }
-            (Input::Read(ticket), Some(office)) => office.requests.add_read(ticket),
+            (Input::SnapshotSent(member, arrived), _) => self.driver.snapshot_sent(member, arrived),
+            (Input::Synced(number), _) => self.driver.synced(number),
+            (Input::SnapshotSaved(bytes), _) => self.snapshot_saved(bytes),
+            (Input::Digested(index, digest), _) => {
+                self.is_digesting = false;
+                self.group.set_digest(index, digest);
+            }
+            (Input::Status(ticket), _) => self.outputs.push(Output::Status(ticket, self.status())),
+            (Input::Ask(ticket, ask), Some(office)) => {
+                if !office.ask(&mut self.driver, ticket, ask, time) {
+                    self.outputs.push(Output::Unavailable(ticket, unavailable));
+                }
+            }
+            (Input::Read(ticket), Some(office)) => office.requests.add_reader(Reader::View(ticket)),
+            (Input::HandOver(member), Some(_)) => self.driver.hand_over(member),
             (Input::LinkOpened(link, name, hello), Some(office)) => {
                 office.links.open(&self.state, link, name, hello, &mut self.outputs);
                 office.worth_scheduling = true;
             }
-            (Input::Reports(link, reports), Some(office)) => office.links.report(&self.state, link, reports),
+            (Input::Reports(link, reports), Some(office)) => {
+                reports
+                    .ping
+                    .into_iter()
+                    .for_each(|ping| office.requests.add_reader(Reader::Ping(link, ping)));
+                office.links.report(&self.state, link, reports);
+            }
             (Input::LinkClosed(link), Some(office)) => office.links.close(link),
             (Input::Ask(ticket, _) | Input::Read(ticket), None) => {
                 self.outputs.push(Output::Unavailable(ticket, unavailable))
             }
             (Input::LinkOpened(link, ..), None) => self.outputs.push(Output::CloseLink(link)),
-            (Input::Reports(..) | Input::LinkClosed(_), None) => {}
+            (Input::HandOver(_) | Input::Reports(..) | Input::LinkClosed(_), None) => {}
         }
         self.check_office();
     }
 
     /// Does a bounded amount of work. Call it again while [`Self::has_work`].
-    pub fn flush(&mut self, time: i64) -> Vec<Output> {
-        self.lead(time);
-        let settled = self.driver.advance(&mut self.outputs);
+    pub fn flush(&mut self, time: i64) -> Vec<Output<T>> {
+        self.propose(time);
+        let settled = self.driver.advance();
+        let install = settled.snapshot.map(|_| self.install());
+        if let Some(LogWrite { number, vote, entries, commit, .. }) = settled.write {
+            self.outputs.push(Output::Write(LogWrite { number, vote, install, entries, commit }));
+        }
+        self.send_messages();
         if !settled.entries.is_empty() {
-            settled.entries.into_iter().for_each(|entry| self.apply(entry));
-            self.driver.applied(self.applied.index);
+            settled.entries.iter().for_each(|entry| self.apply(entry));
+            self.driver.applied(self.applied);
             self.consider_snapshot();
-            self.lead(time);
         }
-        let stamp = self.stamp();
         if let Some(office) = &mut self.office {
-            for read in settled.reads {
-                let round =
-                    read.request_ctx.strip_prefix(&office.term.to_be_bytes()).and_then(<[u8]>::first_chunk);
-                round
-                    .into_iter()
-                    .for_each(|round| office.requests.confirm(u64::from_be_bytes(*round), read.index));
-            }
-            while let Some(tickets) = office.requests.take_answerable_reads(self.applied.index) {
-                let (up, samples) = (office.links.up.clone(), office.links.samples.clone());
-                let view = Arc::new(View { state: self.state.clone(), up, samples });
-                self.outputs
-                    .extend(tickets.into_iter().map(|ticket| Output::View(ticket, Arc::clone(&view))));
-            }
-            let orders = office.links.take_orders().into_iter();
-            self.outputs.extend(orders.map(|(link, orders)| Output::Orders(link, stamp, orders)));
+            office.speak(&self.state, self.applied, &settled.reads, &mut self.outputs);
         }
+        self.propose(time);
         std::mem::take(&mut self.outputs)
     }
 
@@ -226,47 +202,96 @@ impl<R: LogReader> Head<R> {
         self.driver.has_work()
     }
 
-    fn check_office(&mut self) {
-        let leading = self.driver.leading();
-        if let Some(mut office) = self.office.take_if(|office| Some(office.term) != leading) {
-            tracing::info!(term = office.term, "no longer the leader");
-            office.links.close_all(&mut self.outputs);
-            let leader = self.driver.leader();
-            let (asks, reads) = office.requests.abandon();
-            for (ticket, may_take_effect) in
-                asks.map(|ask| (ask, true)).chain(reads.map(|read| (read, false)))
-            {
-                self.outputs.push(Output::Unavailable(ticket, Unavailable { leader, may_take_effect }));
-            }
-        }
-        if self.office.is_none() && leading == Some(self.applied.term) {
-            tracing::info!(term = self.applied.term, "now the leader");
-            self.office = Some(Office { term: self.applied.term, ..Office::default() });
+    fn propose(&mut self, time: i64) {
+        if let Some(office) = &mut self.office {
+            office.propose(&mut self.driver, &self.state, self.applied.index, time);
         }
     }
 
-    fn apply(&mut self, entry: Entry) {
-        self.applied = Position { index: entry.index, term: entry.term };
-        self.snapshots.log_bytes_since += log::weight(&entry) as u64;
-        // A new leader's first entry is empty.
-        if entry.data.is_empty() {
-            return self.check_office();
+    fn tick(&mut self, free_bytes: u64, has_room: bool, time: i64) {
+        self.driver.tick();
+        self.check_office();
+        let own = &mut self.group.own;
+        (own.applied, own.free_bytes, own.has_room, own.stalled) =
+            (self.applied.index, free_bytes, has_room, self.driver.is_stalled());
+        if self.group.tick() {
+            let others = self.state.cluster.members.iter().filter(|member| member.id != self.group.me);
+            self.outputs.extend(others.map(|member| Output::SendHealth(member.id, self.group.own.clone())));
+            if self.group.is_outvoted(&self.state.cluster) {
+                self.outputs.push(Output::Stop(Fault::Diverged));
+            }
         }
-        let command =
-            Command::decode(entry.data).expect("a head encoded this entry, and the log is checksummed");
-        let mut events = Vec::new();
-        self.state.apply(command, &mut events);
+        if let Some(office) = &mut self.office {
+            office.tick(&mut self.driver, &self.state, &self.group, time, &mut self.outputs);
+        }
+    }
+
+    fn send_messages(&mut self) {
+        for message in self.driver.take_messages() {
+            let output = if message.msg_type == MessageType::MsgSnapshot {
+                self.snapshot_for(message)
+            } else {
+                Output::Send(message)
+            };
+            self.outputs.push(output);
+        }
+    }
+
+    /// The state as it is now, which may be later than when Raft asked for it.
+    fn snapshot_for(&self, mut message: Message) -> Output<T> {
+        let metadata = message.mut_snapshot().mut_metadata();
+        (metadata.index, metadata.term) = (self.applied.index, self.applied.term);
+        metadata.set_conf_state(driver::conf_state(&self.state.cluster));
+        Output::SendSnapshot(message, self.applied, Box::new(self.state.clone()))
+    }
+
+    fn install(&mut self) -> Install<T> {
+        let install = self.incoming.take().expect("Raft is shown a snapshot only together with its state");
+        tracing::info!(index = install.position.index, "taking the leader's snapshot");
+        (self.state, self.applied) = ((*install.state).clone(), install.position);
+        (self.snapshots.last, self.snapshots.log_bytes_since) = (install.position.index, 0);
+        self.driver.rank_in(&self.state.cluster);
+        self.check_version();
+        install
+    }
+
+    fn check_office(&mut self) {
+        let leading = self.driver.leading();
+        if let Some(office) = self.office.take_if(|office| Some(office.term) != leading) {
+            tracing::info!(term = office.term, "no longer the leader");
+            office.leave(self.driver.leader().is_some(), &mut self.outputs);
+        }
+        if self.office.is_none() && leading == Some(self.applied.term) {
+            tracing::info!(term = self.applied.term, "now the leader");
+            self.office = Some(Office::new(self.applied.term));
+        }
+    }
+
+    fn check_version(&mut self) {
+        if self.state.cluster.version > qorum_state::VERSION {
+            self.outputs.push(Output::Stop(Fault::TooOld(self.state.cluster.version)));
+        }
+    }
+
+    fn apply(&mut self, entry: &Entry) {
+        self.applied = Position { index: entry.index, term: entry.term };
+        self.snapshots.log_bytes_since += log::weight(entry) as u64;
+        let mut events = apply(&mut self.state, entry);
+        if entry.entry_type != EntryType::EntryNormal {
+            self.driver.apply_suffrage(entry);
+            self.driver.rank_in(&self.state.cluster);
+        }
+        self.check_version();
+        self.check_office();
+        if events.iter().any(|event| matches!(event, Event::CheckState))
+            && !std::mem::replace(&mut self.is_digesting, true)
+        {
+            self.outputs.push(Output::Digest(entry.index, Box::new(self.state.clone())));
+        }
         // The store comes first, so that whoever is told of a change finds all of it.
         let first_output = self.outputs.len();
         if let Some(office) = &mut self.office {
-            office.worth_scheduling = true;
-            for event in &events {
-                office.links.follow(&self.state, event);
-                if let Event::Answered(key, answer) = event {
-                    let tickets = office.requests.take_asks(*key).into_iter();
-                    self.outputs.extend(tickets.map(|ticket| Output::Answer(ticket, answer.clone())));
-                }
-            }
+            office.follow(&self.state, &events, &mut self.outputs);
         }
         events.retain(Event::changes_store);
         if !events.is_empty() {
@@ -274,45 +299,10 @@ impl<R: LogReader> Head<R> {
         }
     }
 
-    /// Proposes what the leader does of its own accord.
-    fn lead(&mut self, time: i64) {
-        let Some(office) = &mut self.office else { return };
-        let mut propose = |kind| self.driver.propose(Command { time, kind: Some(kind) }.encode_to_vec());
-        office.backlog.extend(office.links.take_proposals());
-        office.backlog.retain(|kind| propose(kind.clone()).is_none());
-
-        if self.applied.index >= office.decided {
-            let decision = if self.state.has_bulk_in_progress() {
-                Some(command::Kind::ContinueBulk(Default::default()))
-            } else if std::mem::take(&mut office.worth_scheduling) {
-                let starts = qorum_scheduler::schedule(&self.state, &office.links.up);
-                (!starts.is_empty()).then_some(command::Kind::StartRuns(StartRuns { starts }))
-            } else {
-                None
-            };
-            match decision.map(&mut propose) {
-                Some(Some(index)) => office.decided = index,
-                Some(None) => office.worth_scheduling = true,
-                None => {}
-            }
-        }
-
-        if time != office.last_expiry {
-            let interval = (self.state.history_seconds() / 2).clamp(1, LONGEST_EXPIRY_INTERVAL_SECONDS);
-            if (time - office.last_expiry).abs() >= interval {
-                office.last_expiry = time;
-                propose(command::Kind::ExpireHistory(Default::default()));
-            }
-        }
-        if let Some(round) = office.requests.begin_round() {
-            self.driver.confirm_leadership([office.term.to_be_bytes(), round.to_be_bytes()].concat());
-        }
-    }
-
     fn consider_snapshot(&mut self) {
         let snapshots = &mut self.snapshots;
         if snapshots.saving.is_none()
-            && snapshots.log_bytes_since > snapshots.last_bytes.max(LEAST_SNAPSHOT_INTERVAL_BYTES)
+            && snapshots.log_bytes_since > snapshots.last_bytes.max(snapshots.interval_bytes)
         {
             (snapshots.saving, snapshots.log_bytes_since) = (Some(self.applied.index), 0);
             self.outputs.push(Output::SaveSnapshot(self.applied, Box::new(self.state.clone())));
@@ -320,11 +310,38 @@ impl<R: LogReader> Head<R> {
     }
 
     fn snapshot_saved(&mut self, bytes: Option<u64>) {
-        let Some((index, bytes)) = self.snapshots.saving.take().zip(bytes) else { return };
+        let saved = self.snapshots.saving.take().zip(bytes);
+        let Some((index, bytes)) = saved.filter(|(index, _)| *index > self.snapshots.last) else { return };
         // In a group, the log goes back one snapshot further, for a member that is a little behind.
-        let compacted = if self.state.members.len() > 1 { self.snapshots.last } else { index };
+        let compacted = if self.state.cluster.members.len() > 1 { self.snapshots.last } else { index };
         (self.snapshots.last, self.snapshots.last_bytes) = (index, bytes);
-        self.driver.compact(compacted);
-        self.outputs.push(Output::Compact(compacted));
+        // A member that is being sent a snapshot will need the entries after it.
+        if !self.driver.is_sending_snapshot() {
+            self.driver.compact(compacted);
+            self.outputs.push(Output::Compact(compacted));
+        }
+    }
+
+    fn status(&self) -> ClusterStatus {
+        let cluster = &self.state.cluster;
+        let applied = |id| self.group.last_health(id).map_or(0, |health| health.applied);
+        let furthest = cluster.members.iter().map(|member| applied(member.id)).max().unwrap_or(0);
+        let members = cluster.members.iter().map(|member| MemberStatus {
+            id: member.id,
+            health: self.group.last_health(member.id).cloned(),
+            answering: self.group.health(member.id).is_some(),
+            lag: match self.office {
+                Some(_) => self.applied.index.saturating_sub(self.driver.matched(member.id)),
+                None => furthest - applied(member.id),
+            },
+        });
+        ClusterStatus {
+            cluster: Some((**cluster).clone()),
+            term: self.driver.term(),
+            leader: self.driver.leader().unwrap_or(0),
+            answered_by: self.group.me,
+            members: members.collect(),
+            certificates: Vec::new(),
+        }
     }
 }

@@ -226,8 +226,8 @@ pub struct Archivist {
 }
 
 impl Archivist {
-    pub fn new(server: Name) -> Self {
-        Self { server, row: Row::new(Object::Job, |_| true) }
+    pub fn new(server: &str) -> Self {
+        Self { server: server.into(), row: Row::new(Object::Job, |_| true) }
     }
 
     pub fn record(&mut self, job: &Job) -> FinishedJob {
@@ -239,6 +239,7 @@ impl Archivist {
             queue: job.class.queue.to_string(),
             environment: job.environment.into(),
             is_array: job.array.is_some(),
+            ended: job.ending.as_ref().map_or(0, |ending| ending.at),
         }
     }
 }

@@ -79,7 +79,7 @@ impl<'a> JobRows<'a> {
             }
         }
         self.sources.fill(found, &mut self.shown[privileged])?;
-        let name = found.id().text(found.is_array(), &self.sources.view.state.name);
+        let name = found.id().text(found.is_array(), self.sources.view.state.name());
         pages.row(&name, self.shown[privileged].packed())
     }
 }
@@ -97,7 +97,7 @@ impl Sources<'_> {
                 let sample =
                     sample.map(|sample| &**sample).filter(|sample| sample.run == Some(job.run().into()));
                 let live = Live { sample, jobs: job.ending.is_none().then_some(&state.jobs) };
-                describe(&state.name, job, live, row);
+                describe(state.name(), job, live, row);
                 if matches!(job.state(), JobState::Queued | JobState::Held)
                     && row.wants(job::COMMENT)
                     && job.attributes.get(job::COMMENT).is_none()

@@ -102,7 +102,7 @@ impl Listing<'_, '_> {
     }
 
     fn named(&mut self, operand: &str) -> Result<(), Stop> {
-        let named = JobRef::parse(operand).ok().filter(|named| named.is_on(&self.state.name));
+        let named = JobRef::parse(operand).ok().filter(|named| named.is_on(self.state.name()));
         let named = named.ok_or_else(|| Refusal::from(error::UNKNOWN_JOB))?;
         let found = find(self.state, self.store, named.sequence)?;
         let found =
@@ -151,8 +151,8 @@ impl Listing<'_, '_> {
                 found = found.or(Some(next?).filter(|next| next.id() == id));
             }
             let found = found.unwrap_or_else(|| {
-                let template = template.get_or_insert_with(|| NeverRan::of(&self.state.name, array));
-                template.subjob(&self.state.name, id)
+                let template = template.get_or_insert_with(|| NeverRan::of(self.state.name(), array));
+                template.subjob(self.state.name(), id)
             });
             self.rows.write(&found, self.pages)?;
         }
@@ -186,9 +186,9 @@ struct NeverRan {
 }
 
 impl NeverRan {
-    fn of(server: &qorum_state::Name, array: &Found) -> Self {
+    fn of(server: &str, array: &Found) -> Self {
         let array = match array {
-            Found::Record(job) => Archivist::new(server.clone()).record(job),
+            Found::Record(job) => Archivist::new(server).record(job),
             Found::Archived(_, job) => job.clone(),
         };
         Self { array, row: Row::new(Object::Job, |_| true) }
@@ -246,7 +246,7 @@ pub fn tell_finished_from_unknown(
         let named = jobs
             .get(position)
             .and_then(|job| JobRef::parse(job).ok())
-            .filter(|named| named.is_on(&state.name));
+            .filter(|named| named.is_on(state.name()));
         let Some(JobRef { sequence, subjobs, .. }) = named else {
             told.add(position, error::UNKNOWN_JOB.into());
             continue;

@@ -45,7 +45,7 @@ pub fn answer(
     query: &Query,
     mut send: impl FnMut(Bytes) -> bool,
 ) {
-    let mut pages = Pages::new(&view.state.name, &mut send);
+    let mut pages = Pages::new(&view.state, &mut send);
     let listed = match query.object() {
         Object::Job => jobs::list(view, store, caller, query, &mut pages),
         _ => objects::list(view, host, query, &mut pages),

@@ -74,8 +74,8 @@ fn names<'a>(state: &'a State, object: Object, operand: &'a str) -> Result<Vec<&
         (Object::Queue, "") => Ok(state.queues.keys().map(|name| &**name).collect()),
         (Object::Queue, name) if state.queues.contains_key(name) => Ok(vec![name]),
         (Object::Queue, name) => Err(state.unknown_queue(name)),
-        (_, name) if names_server(name, &state.name) => Ok(vec![&state.name]),
-        _ => Err(error::NO_SERVER.because(format!("this server is {}", state.name))),
+        (_, name) if names_server(name, state.name()) => Ok(vec![state.name()]),
+        _ => Err(error::NO_SERVER.because(format!("this server is {}", state.name()))),
     }
 }
 
@@ -160,7 +160,7 @@ fn describe_node(view: &View, node: &Node, row: &mut Row) {
     if !node.jobs.is_empty() {
         let cpus =
             || node.jobs.iter().flat_map(|(id, ncpus)| std::iter::repeat_n(id, (*ncpus as usize).max(1)));
-        let server = &view.state.name;
+        let server = view.state.name();
         row.display(
             node::JOBS,
             joined(", ", || cpus().enumerate().map(|(cpu, id)| format!("{}/{cpu}", id.text(false, server)))),

@@ -7,8 +7,9 @@ use prost::{
     Message,
     encoding::{WireType, encode_key, encode_varint, encoded_len_varint},
 };
+use qorum_common::attribute::server;
 use qorum_proto::{Refusal, Reply};
-use qorum_state::Refusals;
+use qorum_state::{Refusals, State};
 
 use super::Stop;
 
@@ -22,7 +23,7 @@ const ROW_NAME: u32 = 1;
 const ROW_ATTRIBUTES: u32 = 2;
 
 pub struct Pages<'a> {
-    server: &'a str,
+    state: &'a State,
     send: &'a mut dyn FnMut(Bytes) -> bool,
     page: Vec<u8>,
     pub refusals: Refusals,
@@ -31,9 +32,9 @@ pub struct Pages<'a> {
 }
 
 impl<'a> Pages<'a> {
-    pub fn new(server: &'a str, send: &'a mut dyn FnMut(Bytes) -> bool) -> Self {
+    pub fn new(state: &'a State, send: &'a mut dyn FnMut(Bytes) -> bool) -> Self {
         Self {
-            server,
+            state,
             send,
             page: Vec::new(),
             refusals: Refusals::default(),
@@ -77,7 +78,11 @@ impl<'a> Pages<'a> {
     }
 
     fn send(&mut self, rest: Reply) -> Result<(), Stop> {
-        Reply { server: self.server.to_owned(), ..rest }.encode(&mut self.page).expect("a Vec has room");
+        let server_comment =
+            Bytes::copy_from_slice(self.state.attributes.get(server::COMMENT).unwrap_or_default());
+        Reply { server: self.state.name().to_owned(), server_comment, ..rest }
+            .encode(&mut self.page)
+            .expect("a Vec has room");
         let sent = (self.send)(std::mem::take(&mut self.page).into());
         self.last_sent = Instant::now();
         if sent { Ok(()) } else { Err(Stop::ReaderLeft) }

@@ -13,7 +13,7 @@ use qorum_common::{
 };
 use qorum_proto::{
     Ask, Blob, Caller, EncodedReply, Forwarded, Query, Refusal, Reply, Request, Setting, Submission, Submit,
-    ask, job_action, request::Body,
+    administer, ask, job_action, request::Body,
 };
 use qorum_state::Answer;
 use tokio::{sync::mpsc, time};
@@ -21,7 +21,11 @@ use tokio_stream::wrappers::ReceiverStream;
 use tonic::Status;
 
 use super::{Service, Streamed};
-use crate::{digest, head::Unavailable, listing};
+use crate::{
+    digest,
+    head::{Standing, Unavailable},
+    listing,
+};
 
 /// Pages of a listing that may wait for a slow reader.
 const QUEUED_PAGES: usize = 2;
@@ -29,7 +33,7 @@ const SIGN_OF_LIFE: Duration = Duration::from_secs(5);
 /// New jobs wait while this much history is still to be written.
 const STORE_BACKLOG_BYTES: u64 = 1 << 30;
 
-type Replies = mpsc::Sender<Result<EncodedReply, Status>>;
+pub type Replies = mpsc::Sender<Result<EncodedReply, Status>>;
 
 impl Service {
     pub(super) async fn call(
@@ -53,12 +57,24 @@ impl Service {
         let kind = match request.body.ok_or_else(|| Refusal::from(error::UNSUPPORTED)).and_then(within_limits)
         {
             Ok(Body::Query(query)) => return Ok(self.query(caller, query)),
+            Ok(Body::Administer(order)) => match order.kind {
+                Some(administer::Kind::Status(_)) => {
+                    return self.status().await.map(|reply| self.only(reply));
+                }
+                Some(administer::Kind::Backup(_)) => return self.backup(&caller).await,
+                Some(administer::Kind::HandOver(to)) => {
+                    return self.hand_over(&caller, &to).await.map(|reply| self.only(reply));
+                }
+                Some(administer::Kind::Remove(host)) => Ok(ask::Kind::Remove(host)),
+                Some(administer::Kind::Revoke(host)) => Ok(ask::Kind::Revoke(host)),
+                None => Err(error::UNSUPPORTED.into()),
+            },
             Ok(Body::Submit(submit)) => self.submission(submit, request.age_seconds)?,
             Ok(Body::ChangeJobs(change)) => Ok(ask::Kind::ChangeJobs(change)),
             Ok(Body::Manage(manage)) => Ok(ask::Kind::Manage(manage)),
             Err(refusal) => Err(refusal),
         };
-        let mut reply = Reply { server: self.handle.name.to_string(), last: true, ..Reply::default() };
+        let mut reply = Reply::default();
         match kind {
             Ok(kind) => {
                 let key = digest(&[&request.id.to_be_bytes(), caller.user.as_bytes()]).into();
@@ -70,7 +86,13 @@ impl Service {
             }
             Err(refusal) => reply.refusals.push(refusal),
         }
-        Ok(Box::pin(tokio_stream::once(Ok(EncodedReply { reply: reply.encode_to_vec().into() }))))
+        Ok(self.only(reply))
+    }
+
+    /// An answer in one reply.
+    pub(super) fn only(&self, reply: Reply) -> Streamed<EncodedReply> {
+        let reply = Reply { server: self.handle.name.to_string(), last: true, ..reply };
+        Box::pin(tokio_stream::once(Ok(EncodedReply { reply: reply.encode_to_vec().into() })))
     }
 
     fn submission(
@@ -80,19 +102,26 @@ impl Service {
     ) -> Result<Result<ask::Kind, Refusal>, Unavailable> {
         let Submit { destination, settings, program, environment, workdir } = submit;
         let program = Bytes::from(program.unwrap_or_default().encode_to_vec());
+        let Standing { leading, could_hand_over, majority_lacks_room, .. } = *self.handle.standing.borrow();
         let space = &self.disk.space;
-        if !space.has_room_for_job((program.len() + environment.len()) as u64) {
+        let is_busy = self.disk.store.backlog_bytes() > STORE_BACKLOG_BYTES;
+        let is_full = !space.has_room_for_job((program.len() + environment.len()) as u64);
+        if !leading
+            || is_busy
+            || (is_full && !majority_lacks_room && could_hand_over && !space.has_room_for_job(0))
+        {
+            return Err(Unavailable { knows_leader: leading, may_take_effect: false });
+        }
+        if is_full || majority_lacks_room {
             let [free, reserve] =
                 [space.free_bytes(), space.reserve_bytes].map(|bytes| Size::from_bytes(bytes >> 20 << 20));
+            let cause = match is_full {
+                true => format!("{} has {free} free and keeps {reserve} in reserve", self.host),
+                false => "most servers are short of disk, as `qorum status` shows".into(),
+            };
             let retried = if age_seconds > 0 { "; an earlier attempt may have been accepted" } else { "" };
-            let advice = format!(
-                "{} has {free} free and keeps {reserve} in reserve; qdel still works{retried}",
-                self.host
-            );
+            let advice = format!("{cause}; qdel still works{retried}");
             return Ok(Err(error::SYSTEM.naming("no space left for new jobs on the server's disk", advice)));
-        }
-        if self.disk.store.backlog_bytes() > STORE_BACKLOG_BYTES {
-            return Err(Unavailable { leader: None, may_take_effect: false });
         }
         let blob = |content: Bytes| Some(Blob { digest: digest(&[&content]).into(), content });
         let (program, environment) = (blob(program), blob(environment));
@@ -106,7 +135,7 @@ impl Service {
         };
         match self.handle.ask(ask).await? {
             Answer::Submitted { sequence, is_array } => {
-                reply.job = JobId::whole(sequence).text(is_array, &reply.server)
+                reply.job = JobId::whole(sequence).text(is_array, &self.handle.name)
             }
             Answer::Done(refusals)
                 if refusals.iter().any(|refusal| refusal.code == error::UNKNOWN_JOB.code) =>
@@ -193,10 +222,12 @@ fn within_limits(body: Body) -> Result<Body, Refusal> {
         Body::ChangeJobs(change) => {
             let altered = match change.action.as_ref().and_then(|action| action.kind.as_ref()) {
                 Some(job_action::Kind::Alter(alter)) => settings(&alter.settings),
-                _ => Ok(()),
+                Some(job_action::Kind::Delete(_)) => Ok(()),
+                None => return Err(error::UNSUPPORTED.into()),
             };
             check("job ids", change.jobs.len(), limits::OPERANDS).and(altered)
         }
+        Body::Administer(order) => check("bytes", order.encoded_len(), limits::SETTINGS),
         Body::Manage(manage) => {
             check("names", manage.names.len(), limits::OPERANDS).and(settings(&manage.settings))
         }

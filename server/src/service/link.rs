@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::Result;
+use qorum_common::identity::Certificate;
 use qorum_proto::{Orders, Reports};
 use qorum_state::Name;
 use tokio::sync::mpsc;
@@ -11,9 +12,9 @@ use tonic::{Status, Streaming};
 
 use super::{Service, Streamed};
 use crate::{
+    handle::OrderQueue,
     head::{Input, LinkId, Order},
     orders::{self, Blobs},
-    runner::OrderQueue,
 };
 
 const QUEUED_MESSAGES: usize = 4;
@@ -23,13 +24,13 @@ const KEPT_BLOB_BYTES: usize = 64 << 10;
 impl Service {
     pub(super) async fn link(
         self: &Arc<Self>,
-        node: Name,
+        certificate: Certificate,
         mut reports: Streaming<Reports>,
     ) -> Result<Streamed<Orders>, Status> {
+        let node = Name::from(certificate.identity.host.as_str());
         let mut first = reports.message().await?.unwrap_or_default();
         let hello =
             first.hello.take().ok_or_else(|| Status::invalid_argument("a link begins with a Hello"))?;
-        // A deposed leader must not tell a node that its runs are current.
         self.handle.read().await?;
         tracing::info!(%node, runs = hello.runs.len(), "node connected");
         let (link, queue) = self.handle.open_link(node.clone(), hello);
@@ -39,7 +40,8 @@ impl Service {
         tokio::spawn(async move {
             let ended = tokio::select! {
                 ended = service.pass_reports(link, reports) => ended,
-                ended = service.pass_orders(queue, sender) => ended,
+                ended = service.pass_orders(link, queue, sender) => ended,
+                revoked = service.revocation_of(&certificate) => Err(revoked.into()),
             };
             tracing::info!(%node, cause = ended.err().map(tracing::field::display), "node disconnected");
             service.handle.send(Input::LinkClosed(link));
@@ -56,12 +58,17 @@ impl Service {
 
     async fn pass_orders(
         &self,
+        link: LinkId,
         mut queue: OrderQueue,
         node: mpsc::Sender<Result<Orders, Status>>,
     ) -> Result<()> {
         let mut blobs = Blobs::new();
         while let Some((stamp, batch)) = queue.recv().await {
             self.fetch_blobs(&batch, &mut blobs).await?;
+            let ends = orders::unlaunchable(&batch, &blobs);
+            if !ends.is_empty() {
+                self.handle.send(Input::Reports(link, Reports { ends, ..Reports::default() }));
+            }
             for message in orders::encode(&self.handle.name, stamp, &batch, &blobs) {
                 node.send(Ok(message)).await?;
             }

@@ -1,37 +1,39 @@
 //! The gRPC port. The handshake turns away anyone without a certificate from the cluster's CA, and each
 //! call then checks the role in that certificate.
 
+mod administer;
 mod call;
+mod enrolment;
 mod link;
 mod peers;
+mod pieces;
+mod port;
 mod shares;
 
-use std::{convert::Infallible, pin::Pin, sync::Arc, time::Duration};
+use std::{
+    collections::BTreeMap,
+    convert::Infallible,
+    pin::Pin,
+    sync::{Arc, Mutex},
+    time::Duration,
+};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::Result;
 use qorum_common::{
+    clock,
     config::Config,
-    heads,
-    identity::{Credentials, Identity, Role},
-    limits,
+    heads::Heads,
+    identity::{Authority, Certificate, Role},
 };
 use qorum_proto::{
-    EncodedReply, Forwarded, Orders, RaftClosed, RaftMessages, Reports,
-    head_server::{self, HeadServer},
+    Announcement, EncodedReply, EnlistRequest, Enlisted, EnrolRequest, Enrolled, Forwarded, Orders,
+    RaftClosed, RaftMessages, Reports, SnapshotPiece, WatchRequest, head_server,
 };
-use tokio::net::TcpListener;
-use tokio_stream::Stream;
-use tonic::{
-    Request, Response, Status, Streaming,
-    transport::{Server, server::TcpIncoming},
-};
+use tokio_stream::{Stream, StreamExt, wrappers::WatchStream};
+use tonic::{Request, Response, Status, Streaming};
 
-use crate::{disk::Disk, head::Unavailable, runner::Handle};
+use crate::{disk::Disk, handle::Handle, head::Unavailable};
 pub use peers::Peers;
-
-const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
-const PING_INTERVAL: Duration = Duration::from_secs(5);
-const PING_TIMEOUT: Duration = Duration::from_secs(10);
 
 type Streamed<T> = Pin<Box<dyn Stream<Item = Result<T, Status>> + Send>>;
 
@@ -41,75 +43,139 @@ struct Service {
     /// This head's name.
     host: String,
     administrators: Vec<String>,
-    members: Vec<(u64, String)>,
+    /// The witness has none.
+    authority: Option<Authority>,
+    certificate_lifetime: Duration,
+    /// The last that each host watched with.
+    certificates: Mutex<BTreeMap<String, Certificate>>,
     shares: shares::Shares,
 }
 
+#[derive(Clone)]
 struct Port(Arc<Service>);
 
 pub async fn serve(
-    address: &str,
     handle: Handle,
     disk: Arc<Disk>,
     config: &Config,
-    credentials: &Credentials,
+    heads: Arc<Heads>,
 ) -> Result<Infallible> {
-    let listener = TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))?;
+    let credentials = heads.credentials();
     let service = Service {
         handle,
         disk,
-        host: credentials.identity.host.clone(),
+        host: credentials.certificate.identity.host.clone(),
         administrators: config.server.administrators.clone(),
-        members: config.heads.iter().map(|head| (head.id, head.name.clone())).collect(),
+        authority: Authority::load(&config.tls_dir(), &credentials)?,
+        certificate_lifetime: config.server.certificate_lifetime,
+        certificates: Mutex::default(),
         shares: shares::Shares::default(),
     };
-    Server::builder()
-        .tls_config(credentials.server_tls().timeout(HANDSHAKE_TIMEOUT))?
-        .http2_keepalive_interval(Some(PING_INTERVAL))
-        .http2_keepalive_timeout(Some(PING_TIMEOUT))
-        .max_frame_size(heads::FRAME_BYTES)
-        .add_service(
-            HeadServer::new(Port(Arc::new(service))).max_decoding_message_size(limits::MESSAGE_BYTES),
-        )
-        .serve_with_incoming(TcpIncoming::from(listener).with_nodelay(Some(true)))
-        .await?;
-    Err(anyhow!("the port at {address} has closed"))
+    port::listen(&config.server.listen, Port(Arc::new(service)), &heads).await
 }
 
-fn peer<T>(request: &Request<T>, may: fn(Role) -> bool) -> Result<Identity, Status> {
-    let identity = request.peer_certs().and_then(|chain| Identity::of(chain.first()?));
-    identity
-        .filter(|identity| may(identity.role))
-        .ok_or_else(|| Status::permission_denied("this host's role may not do that"))
+impl Service {
+    /// A connection may outlast its certificate, so each call is checked afresh.
+    fn certificate<T>(&self, request: &Request<T>) -> Result<Certificate, Status> {
+        let certificate = request.peer_certs().and_then(|chain| Certificate::of(chain.first()?));
+        let certificate =
+            certificate.ok_or_else(|| Status::permission_denied("this is not a Qorum certificate"))?;
+        if certificate.expires < clock::now() {
+            return Err(Status::permission_denied("this host's certificate has expired"));
+        }
+        match self.handle.standing.borrow().cluster.generation_of(&certificate.identity.host) {
+            current if certificate.generation < current => Err(revoked()),
+            _ => Ok(certificate),
+        }
+    }
+
+    fn peer<T>(&self, request: &Request<T>, may: fn(Role) -> bool) -> Result<Certificate, Status> {
+        match self.certificate(request)? {
+            certificate if !certificate.is_invitation && may(certificate.identity.role) => Ok(certificate),
+            _ => Err(Status::permission_denied("this host's role may not do that")),
+        }
+    }
+
+    /// For ending a long stream.
+    async fn revocation_of(&self, certificate: &Certificate) -> Status {
+        let mut standing = self.handle.standing.clone();
+        let _ = standing
+            .wait_for(|now| certificate.generation < now.cluster.generation_of(&certificate.identity.host))
+            .await;
+        revoked()
+    }
+
+    fn announcements(&self, watcher: Certificate) -> Streamed<Announcement> {
+        let (host, generation) = (watcher.identity.host.clone(), watcher.generation);
+        self.certificates.lock().expect("no holder panics").insert(host.clone(), watcher);
+        let member = self.handle.member;
+        Box::pin(WatchStream::new(self.handle.standing.clone()).map(move |now| {
+            match now.cluster.generation_of(&host) {
+                current if generation < current => Err(revoked()),
+                _ => Ok(Announcement {
+                    cluster: Some((*now.cluster).clone()),
+                    member,
+                    term: now.term,
+                    leading: now.leading,
+                }),
+            }
+        }))
+    }
+}
+
+fn revoked() -> Status {
+    Status::permission_denied("this host's certificate is revoked")
 }
 
 impl From<Unavailable> for Status {
-    fn from(Unavailable { leader, may_take_effect }: Unavailable) -> Self {
-        let why =
-            if leader.is_some() { "the leader is changing or busy" } else { "the heads have no leader" };
-        let mut status = if may_take_effect { Self::aborted(why) } else { Self::unavailable(why) };
-        leader.map(|leader| status.metadata_mut().insert(heads::LEADER_METADATA, leader.into()));
-        status
+    fn from(Unavailable { knows_leader, may_take_effect }: Unavailable) -> Self {
+        let why = if knows_leader { "the leader is changing or busy" } else { "no head leads" };
+        if may_take_effect { Self::aborted(why) } else { Self::unavailable(why) }
     }
 }
 
 #[tonic::async_trait]
 impl head_server::Head for Port {
+    type WatchStream = Streamed<Announcement>;
     type CallStream = Streamed<EncodedReply>;
     type LinkStream = Streamed<Orders>;
 
+    async fn watch(&self, request: Request<WatchRequest>) -> Result<Response<Self::WatchStream>, Status> {
+        Ok(Response::new(self.0.announcements(self.0.peer(&request, |_| true)?)))
+    }
+
     async fn call(&self, request: Request<Forwarded>) -> Result<Response<Self::CallStream>, Status> {
-        let relay = peer(&request, |_| true)?;
-        self.0.call(relay, request.into_inner()).await.map(Response::new)
+        let relay = self.0.peer(&request, |_| true)?;
+        self.0.call(relay.identity, request.into_inner()).await.map(Response::new)
     }
 
     async fn link(&self, request: Request<Streaming<Reports>>) -> Result<Response<Self::LinkStream>, Status> {
-        let node = peer(&request, |role| role == Role::Node)?;
-        self.0.link(node.host.into(), request.into_inner()).await.map(Response::new)
+        let node = self.0.peer(&request, |role| role == Role::Node)?;
+        self.0.link(node, request.into_inner()).await.map(Response::new)
     }
 
     async fn raft(&self, request: Request<Streaming<RaftMessages>>) -> Result<Response<RaftClosed>, Status> {
-        let member = peer(&request, Role::speaks_raft)?;
-        self.0.receive_raft(&member.host, request.into_inner()).await.map(|()| Response::new(RaftClosed {}))
+        let member = self.0.peer(&request, Role::speaks_raft)?;
+        tokio::select! {
+            closed = self.0.receive_raft(&member.identity.host, request.into_inner()) => closed.map(Response::new),
+            revoked = self.0.revocation_of(&member) => Err(revoked),
+        }
+    }
+
+    async fn install(
+        &self,
+        request: Request<Streaming<SnapshotPiece>>,
+    ) -> Result<Response<RaftClosed>, Status> {
+        let member = self.0.peer(&request, Role::speaks_raft)?;
+        self.0.receive_snapshot(&member.identity.host, request.into_inner()).await.map(Response::new)
+    }
+
+    async fn enrol(&self, request: Request<EnrolRequest>) -> Result<Response<Enrolled>, Status> {
+        self.0.enrol(self.0.certificate(&request)?, request.into_inner()).map(Response::new)
+    }
+
+    async fn enlist(&self, request: Request<EnlistRequest>) -> Result<Response<Enlisted>, Status> {
+        let member = self.0.peer(&request, Role::speaks_raft)?;
+        self.0.enlist(member.identity, request.into_inner()).await.map(Response::new)
     }
 }

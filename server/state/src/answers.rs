@@ -28,6 +28,12 @@ impl Answer {
     }
 }
 
+impl From<Result<(), Refusal>> for Answer {
+    fn from(outcome: Result<(), Refusal>) -> Self {
+        Self::Done(outcome.err().into_iter().collect())
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Answers {
     pub clock: u64,

@@ -140,7 +140,7 @@ impl State {
     /// A job that is not live is unknown here. History may know better.
     fn target(&self, name: &str) -> Result<Target, Refusal> {
         let named =
-            JobRef::parse(name).ok().filter(|named| named.is_on(&self.name)).ok_or(error::UNKNOWN_JOB)?;
+            JobRef::parse(name).ok().filter(|named| named.is_on(self.name())).ok_or(error::UNKNOWN_JOB)?;
         let job = self.jobs.get(JobId::whole(named.sequence)).ok_or(error::UNKNOWN_JOB)?;
         Ok(Target { job: Arc::clone(job), subjobs: named.subjobs })
     }

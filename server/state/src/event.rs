@@ -52,11 +52,19 @@ pub enum Event {
         run: Run,
         delay_seconds: u32,
     },
+    /// The run is taken from a node that may still have it.
+    Superseded {
+        node: Name,
+        run: Run,
+    },
     /// The node's report of a run's end is dealt with.
     RunOver {
         node: Name,
         run: Run,
     },
+    NodeFailed(Name),
+    /// Every member should hash its state now.
+    CheckState,
     /// The job has left memory.
     Finished(Arc<Job>),
     HistoryExpired {

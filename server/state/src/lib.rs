@@ -9,6 +9,7 @@ mod alter;
 mod answers;
 mod array;
 mod bulk;
+mod cluster;
 mod delete;
 mod demand;
 mod event;
@@ -31,11 +32,12 @@ use qorum_common::{
     attribute::{self, Attributes, Key, Kind, Object, queue, server},
     error, resource,
 };
-use qorum_proto::{Ask, Command, Member, ask, command};
+use qorum_proto::{Ask, Cluster, Command, Member, ask, command};
 
 pub use access::Actor;
 pub use answers::{Answer, Refusals};
 pub use array::Array;
+pub use cluster::VERSION;
 pub use demand::{Amounts, CONSUMABLES, ChunkDemand, Class, Demand};
 pub use event::{Digest, Event, Shelf};
 pub use job::{Ending, Execution, Job, JobState, Seat};
@@ -51,11 +53,7 @@ const UNSEEN_HISTORY_SECONDS: i64 = 600;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct State {
-    pub cluster: u64,
-    pub epoch: u64,
-    /// The server's name, which ends each job id.
-    pub name: Name,
-    pub members: Arc<Vec<Member>>,
+    pub cluster: Arc<Cluster>,
     pub attributes: Attributes,
     pub queues: OrdMap<Name, Attributes>,
     pub nodes: OrdMap<Name, Node>,
@@ -80,10 +78,7 @@ impl State {
         attributes.set_resource(server::DEFAULT_CHUNK, resource::MEM, "400mb");
         attributes.set_resource(server::RESOURCES_DEFAULT, resource::WALLTIME, "24:00:00");
         Self {
-            cluster,
-            epoch: 1,
-            name: name.into(),
-            members: Arc::new(members),
+            cluster: Arc::new(cluster::found(cluster, name, members)),
             attributes,
             queues: OrdMap::unit("workq".into(), workq),
             next_sequence: 1,
@@ -108,6 +103,12 @@ impl State {
                 before: self.now - self.history_seconds(),
                 live_environments: self.jobs.blobs(Shelf::Environments).clone(),
             }),
+            Some(command::Kind::FailNode(node)) => self.fail_node(&node.name, events),
+            Some(command::Kind::SetSuffrage(change)) => self.set_suffrage(change),
+            Some(command::Kind::CheckState(_)) => events.push(Event::CheckState),
+            Some(command::Kind::RaiseVersion(raise)) => {
+                self.change_cluster(|cluster| cluster.version = raise.version)
+            }
             None => {}
         }
     }
@@ -131,6 +132,9 @@ impl State {
             }
             Some(ask::Kind::ChangeJobs(change)) => return self.begin_bulk(key, caller, change, events),
             Some(ask::Kind::Manage(manage)) => self.manage(&caller, &manage),
+            Some(ask::Kind::Enlist(member)) => self.enlist(member).into(),
+            Some(ask::Kind::Remove(host)) => self.remove_member(&caller, &host).into(),
+            Some(ask::Kind::Revoke(host)) => self.revoke(&caller, host).into(),
             None => Answer::refused(error::UNSUPPORTED.into()),
         };
         self.answer(key, answer, events);
@@ -139,6 +143,16 @@ impl State {
     fn answer(&mut self, key: Digest, answer: Answer, events: &mut Vec<Event>) {
         self.answers.remember(key, answer.clone());
         events.push(Event::Answered(key, answer));
+    }
+
+    /// The server's name, which ends each job id.
+    pub fn name(&self) -> &str {
+        &self.cluster.name
+    }
+
+    /// When the last command was proposed.
+    pub fn time(&self) -> i64 {
+        self.now
     }
 
     /// A server attribute, or its default.

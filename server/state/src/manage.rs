@@ -49,7 +49,7 @@ impl State {
             changes.iter().try_for_each(|change| change.apply(&mut attributes)).map(|()| attributes)
         };
         match (manage.object(), manage.verb()) {
-            (Object::Server, Verb::Set) if names_server(name, &self.name) => {
+            (Object::Server, Verb::Set) if names_server(name, self.name()) => {
                 let attributes = changed(self.attributes.clone())?;
                 if let Some(queue) =
                     attributes.text(server::DEFAULT_QUEUE).filter(|queue| !self.queues.contains_key(*queue))
@@ -59,7 +59,7 @@ impl State {
                 self.attributes = attributes;
             }
             (Object::Server, Verb::Set) => {
-                return Err(error::NO_SERVER.because(format!("this server is {}", self.name)));
+                return Err(error::NO_SERVER.because(format!("this server is {}", self.name())));
             }
             (Object::Server | Object::Job, _) => {
                 return Err(error::INVALID_REQUEST.because("only queues and nodes are created and deleted"));

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use qorum_common::{
-    attribute::{job, queue, server},
+    attribute::{Kind, job, queue, server},
     job_id::{JobId, Run},
 };
 use qorum_proto::{End, end::Outcome, start_runs::Start};
@@ -117,6 +117,24 @@ impl State {
             Ending { at: self.now, exit_status, usage: end.usage, note: end.note },
             events,
         );
+    }
+
+    pub(crate) fn fail_node(&mut self, name: &str, events: &mut Vec<Event>) {
+        let jobs = self.nodes.get(name).map(|node| node.jobs.clone()).unwrap_or_default();
+        for job in jobs.keys() {
+            let Some(job) = self.jobs.get(*job) else { continue };
+            let (Some(node), run) = (job.first_node().cloned(), job.run()) else { continue };
+            events.push(Event::Superseded { node: node.clone(), run });
+            let (outcome, note) = (Outcome::Lost.into(), format!("node {name} stopped answering"));
+            self.end(&node, End { run: Some(run.into()), outcome, note, ..End::default() }, events);
+        }
+        events.push(Event::NodeFailed(name.into()));
+    }
+
+    /// Seconds of silence after which a node's runs are lost. None is never.
+    pub fn node_fail_seconds(&self) -> Option<u64> {
+        let seconds = self.setting(server::NODE_FAIL_REQUEUE).and_then(|value| Kind::Count.number(value));
+        seconds.filter(|seconds| *seconds != 0).map(|seconds| seconds.max(1).unsigned_abs())
     }
 
     fn requeue(&mut self, job: &Job, failed_launches: u32, give_up: bool, why: String) {

@@ -25,14 +25,11 @@ pub struct Damaged(String);
 impl State {
     pub fn records(&self) -> impl Iterator<Item = StateRecord> {
         let header = SavedHeader {
-            cluster: self.cluster,
-            epoch: self.epoch,
-            name: self.name.to_string(),
+            cluster: Some((*self.cluster).clone()),
             attributes: self.attributes.packed().clone(),
             next_sequence: self.next_sequence,
             time: self.now,
             answer_clock: self.answers.clock,
-            members: self.members.to_vec(),
         };
         let queues = self.queues.iter().map(|(name, attributes)| {
             Kind::Queue(SavedQueue { name: name.to_string(), attributes: attributes.packed().clone() })
@@ -74,8 +71,8 @@ impl State {
     pub fn load(&mut self, record: StateRecord) -> Result<(), Damaged> {
         match record.kind.ok_or_else(|| Damaged("a record of an unknown kind".into()))? {
             Kind::Header(header) => {
-                (self.cluster, self.epoch, self.name) = (header.cluster, header.epoch, header.name.into());
-                (self.attributes, self.members) = (owned(&header.attributes), Arc::new(header.members));
+                self.cluster = Arc::new(header.cluster.unwrap_or_default());
+                self.attributes = owned(&header.attributes);
                 (self.next_sequence, self.now, self.answers.clock) =
                     (header.next_sequence, header.time, header.answer_clock);
             }

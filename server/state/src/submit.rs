@@ -71,8 +71,8 @@ impl State {
     /// The queue in `queue`, `queue@server` or `@server`, which is empty if left out.
     pub fn queue_in<'a>(&self, destination: &'a str) -> Result<&'a str, Refusal> {
         match destination.split_once('@') {
-            Some((_, server)) if !names_server(server, &self.name) => {
-                let advice = format!("{} is not this server, which is {}", quoted(server), self.name);
+            Some((_, server)) if !names_server(server, self.name()) => {
+                let advice = format!("{} is not this server, which is {}", quoted(server), self.name());
                 Err(error::NO_SERVER.because(advice))
             }
             Some((queue, _)) => Ok(queue),

@@ -126,10 +126,10 @@ fn change(console: &mut Console, names: Vec<String>, settings: Vec<Setting>) -> 
 fn list(
     console: &mut Console,
     query: Query,
-    show: impl FnMut(&mut Output, &str, &Row),
+    mut show: impl FnMut(&mut Output, &str, &Row),
 ) -> Result<String, Failure> {
     let names = query.operands.clone();
-    let reply = console.list(query, show)?;
+    let reply = console.list(query, |out, reply, row| show(out, &reply.server, row))?;
     for (name, refusal) in request::refusals(&reply, &names) {
         let failure = |message: &str| Failure::new(FAILED, message, &refusal.advice);
         match name {

@@ -8,12 +8,8 @@ mod summary;
 
 use std::ffi::OsString;
 
-use qorum_common::{
-    attribute::{Attributes, server},
-    error,
-    job_id::JobRef,
-};
-use qorum_proto::{Object, Query, Refusal, Row, request::Body};
+use qorum_common::{error, job_id::JobRef};
+use qorum_proto::{Object, Query, Refusal, Reply, Row};
 
 use crate::{
     change_jobs,
@@ -58,9 +54,7 @@ Examples:
 
 pub fn run(words: Vec<OsString>, console: &mut Console) -> Result<(), Failure> {
     let (options, operands) = Options::parse(words)?;
-    let shows_comment = matches!(options.view, View::Plain(_) | View::Alternate(_));
     let mut listing = Listing {
-        comment: if shows_comment { server_comment(console)? } else { Attributes::default() },
         details: Details::new(options.query.object(), options.format.clone(), !options.wide),
         options,
         rows: 0,
@@ -76,15 +70,9 @@ pub fn run(words: Vec<OsString>, console: &mut Console) -> Result<(), Failure> {
     listed
 }
 
-fn server_comment(console: &Console) -> Result<Attributes, Failure> {
-    let mut reply = console.ask(Body::Query(request::query(Object::Server, Some(&[server::COMMENT]))))?;
-    Ok(Attributes::from_packed(reply.rows.pop().unwrap_or_default().attributes))
-}
-
 /// One table or document, however many requests it takes.
 struct Listing {
     options: Options,
-    comment: Attributes,
     details: Details,
     rows: usize,
     totals: summary::Totals,
@@ -112,7 +100,7 @@ impl Listing {
     fn list(&mut self, console: &mut Console, operands: &[String], filtered: bool) -> Result<(), Failure> {
         let mut query = Query { operands: operands.to_vec(), ..self.options.query.clone() };
         query.filters.retain(|_| filtered);
-        let reply = console.list(query, |out, server, row| self.row(out, server, row))?;
+        let reply = console.list(query, |out, reply, row| self.row(out, reply, row))?;
         for (operand, refusal) in request::refusals(&reply, operands) {
             console.report(Failure::refused(refusal, wording(refusal, operand, &reply.server)));
         }
@@ -120,10 +108,10 @@ impl Listing {
         Ok(())
     }
 
-    fn row(&mut self, out: &mut Output, server: &str, row: &Row) {
-        let view = &self.options.view;
+    fn row(&mut self, out: &mut Output, reply: &Reply, row: &Row) {
+        let (view, server) = (&self.options.view, reply.server.as_str());
         if self.rows == 0 {
-            let comment = self.comment.get(server::COMMENT);
+            let comment = Some(&reply.server_comment[..]).filter(|comment| !comment.is_empty());
             match view {
                 View::Full => {}
                 View::Plain(plain) => plain.header(out, comment),

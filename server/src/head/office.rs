@@ -1,0 +1,188 @@
+//! What a head has and does only while it leads, from its first applied entry of the term.
+
+use std::sync::Arc;
+
+use prost::Message as _;
+use qorum_proto::{Ask, Command, RaiseVersion, Stamp, StartRuns, command::Kind};
+use qorum_state::{Digest, Event, State};
+use raft::ReadState;
+
+use super::{
+    Output, Ticket, Unavailable, View,
+    driver::{Driver, TICKS_PER_SECOND},
+    group::Group,
+    links::Links,
+    log::{LogReader, Position},
+    requests::{Reader, Requests},
+    steward::Steward,
+};
+
+const LONGEST_EXPIRY_INTERVAL_SECONDS: i64 = 60;
+const FIRST_CHECK_TICKS: u64 = 30 * TICKS_PER_SECOND;
+const CHECK_INTERVAL_TICKS: u64 = 600 * TICKS_PER_SECOND;
+
+#[derive(Default)]
+pub struct Office {
+    pub term: u64,
+    pub requests: Requests,
+    pub links: Links,
+    pub steward: Steward,
+    pub worth_scheduling: bool,
+    /// Commands of its own that are still to be proposed.
+    backlog: Vec<Kind>,
+    /// The index of the last start or bulk step. The next is decided only once that is applied.
+    decided: u64,
+    ticks: u64,
+    next_expiry: u64,
+    raised_version: u32,
+}
+
+fn encode(time: i64, kind: Kind) -> Vec<u8> {
+    Command { time, kind: Some(kind) }.encode_to_vec()
+}
+
+impl Office {
+    pub fn new(term: u64) -> Self {
+        Self { term, ..Self::default() }
+    }
+
+    /// Says whether Raft took it.
+    pub fn ask<R: LogReader>(&mut self, driver: &mut Driver<R>, ticket: Ticket, ask: Ask, time: i64) -> bool {
+        let key = Digest::from_bytes(&ask.key);
+        driver.propose(encode(time, Kind::Ask(ask))).inspect(|_| self.requests.add_ask(key, ticket)).is_some()
+    }
+
+    pub fn tick<R: LogReader, T>(
+        &mut self,
+        driver: &mut Driver<R>,
+        state: &State,
+        group: &Group,
+        time: i64,
+        outputs: &mut Vec<Output<T>>,
+    ) {
+        self.ticks += 1;
+        self.links.tick(state, outputs);
+        let cluster = &state.cluster;
+        if let Some(change) = self.steward.tick(driver, cluster, group) {
+            driver.propose_suffrage(change, encode(time, Kind::SetSuffrage(change)));
+        }
+        let expiry_interval =
+            (state.history_seconds() / 2).clamp(1, LONGEST_EXPIRY_INTERVAL_SECONDS) as u64 * TICKS_PER_SECOND;
+        self.next_expiry = self.next_expiry.min(self.ticks + expiry_interval);
+        if self.ticks >= self.next_expiry {
+            self.next_expiry = self.ticks + expiry_interval;
+            self.backlog.push(Kind::ExpireHistory(Default::default()));
+        }
+        if self.ticks % CHECK_INTERVAL_TICKS == FIRST_CHECK_TICKS && cluster.members.len() > 1 {
+            self.backlog.push(Kind::CheckState(Default::default()));
+        }
+        let supported = cluster
+            .members
+            .iter()
+            .map(|member| group.health(member.id).map_or(0, |health| health.supported_version));
+        if let Some(version) =
+            supported.min().filter(|version| *version > cluster.version.max(self.raised_version))
+        {
+            self.raised_version = version;
+            self.backlog.push(Kind::RaiseVersion(RaiseVersion { version }));
+        }
+        // Raft drops the question if the membership changes under it. Asking twice is harmless.
+        if self.ticks.is_multiple_of(TICKS_PER_SECOND) {
+            self.requests
+                .open_round()
+                .into_iter()
+                .for_each(|round| driver.confirm_leadership(self.context(round)));
+        }
+    }
+
+    /// Proposes what the leader does of its own accord.
+    pub fn propose<R: LogReader>(&mut self, driver: &mut Driver<R>, state: &State, applied: u64, time: i64) {
+        self.backlog.extend(self.links.take_proposals());
+        // In order: a node's failure must not be overtaken by a start on it after its return.
+        let taken = self
+            .backlog
+            .iter()
+            .take_while(|kind| driver.propose(encode(time, (*kind).clone())).is_some())
+            .count();
+        self.backlog.drain(..taken);
+
+        if applied >= self.decided && self.backlog.is_empty() {
+            let decision = if state.has_bulk_in_progress() {
+                Some(Kind::ContinueBulk(Default::default()))
+            } else if std::mem::take(&mut self.worth_scheduling) {
+                let starts = qorum_scheduler::schedule(state, &self.links.up);
+                (!starts.is_empty()).then_some(Kind::StartRuns(StartRuns { starts }))
+            } else {
+                None
+            };
+            match decision.map(|kind| driver.propose(encode(time, kind))) {
+                Some(Some(index)) => self.decided = index,
+                Some(None) => self.worth_scheduling = true,
+                None => {}
+            }
+        }
+        if let Some(round) = self.requests.begin_round() {
+            driver.confirm_leadership(self.context(round));
+        }
+    }
+
+    fn context(&self, round: u64) -> Vec<u8> {
+        [self.term.to_be_bytes(), round.to_be_bytes()].concat()
+    }
+
+    pub fn follow<T>(&mut self, state: &State, events: &[Event], outputs: &mut Vec<Output<T>>) {
+        self.worth_scheduling = true;
+        for event in events {
+            self.links.follow(state, event);
+            if let Event::Answered(key, answer) = event {
+                outputs.extend(
+                    self.requests
+                        .take_asks(*key)
+                        .into_iter()
+                        .map(|ticket| Output::Answer(ticket, answer.clone())),
+                );
+            }
+        }
+    }
+
+    /// Answers the readers that Raft has confirmed, and sends the nodes what has gathered for them.
+    pub fn speak<T>(
+        &mut self,
+        state: &State,
+        position: Position,
+        reads: &[ReadState],
+        outputs: &mut Vec<Output<T>>,
+    ) {
+        let context =
+            self.requests.open_round().filter(|_| !reads.is_empty()).map(|round| self.context(round));
+        if let Some(read) = reads.iter().find(|read| Some(&read.request_ctx) == context.as_ref()) {
+            self.requests.confirm(read.index);
+        }
+        let mut view = None;
+        for reader in std::iter::from_fn(|| self.requests.take_answerable(position.index)).flatten() {
+            match reader {
+                Reader::Ping(link, ping) => self.links.pong(link, ping),
+                Reader::View(ticket) => {
+                    let view = view.get_or_insert_with(|| {
+                        let (up, samples) = (self.links.up.clone(), self.links.samples.clone());
+                        Arc::new(View { position, state: state.clone(), up, samples })
+                    });
+                    outputs.push(Output::View(ticket, Arc::clone(view)));
+                }
+            }
+        }
+        let stamp = Stamp { cluster: state.cluster.id, epoch: state.cluster.epoch, term: self.term };
+        outputs.extend(
+            self.links.take_orders().into_iter().map(|(link, orders)| Output::Orders(link, stamp, orders)),
+        );
+    }
+
+    pub fn leave<T>(self, knows_leader: bool, outputs: &mut Vec<Output<T>>) {
+        self.links.close_all(outputs);
+        let (asks, reads) = self.requests.abandon();
+        let tickets = asks.map(|ask| (ask, true)).chain(reads.map(|read| (read, false)));
+        outputs.extend(tickets.map(|(ticket, may_take_effect)| {
+            Output::Unavailable(ticket, Unavailable { knows_leader, may_take_effect })
+        }));
+    }
+}

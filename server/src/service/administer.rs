@@ -1,0 +1,88 @@
+//! `qorum status`, `qorum handover` and `qorum backup`.
+
+use std::sync::Arc;
+
+use prost::Message;
+use qorum_common::{clock, error, identity::Authority};
+use qorum_proto::{Caller, EncodedReply, Refusal, Reply, cluster_status::HostCertificate, member::Suffrage};
+use qorum_state::State;
+use tokio::sync::mpsc;
+use tokio_stream::wrappers::ReceiverStream;
+use tonic::Status;
+
+use super::{
+    Service, Streamed,
+    pieces::{Pieces, QUEUED_PIECES},
+};
+use crate::{disk::snapshot::Item, head::Input};
+
+fn refused(refusal: Refusal) -> Reply {
+    Reply { refusals: vec![refusal], ..Reply::default() }
+}
+
+fn encoded(reply: &Reply) -> Result<EncodedReply, Status> {
+    Ok(EncodedReply { reply: reply.encode_to_vec().into() })
+}
+
+impl Service {
+    /// From the leader if there is one, and otherwise from whoever is asked.
+    pub(super) async fn status(&self) -> Result<Reply, Status> {
+        let confirmed = self.handle.read().await;
+        let mut status = self.handle.status().await;
+        if let Err(why) = confirmed.as_ref().map_err(|why| *why)
+            && status.leader != 0
+        {
+            return Err(why.into());
+        }
+        let (cluster, now) = (status.cluster.clone().unwrap_or_default(), clock::now());
+        for (host, certificate) in self.certificates.lock().expect("no holder panics").iter() {
+            let overdue = now >= certificate.overdue_at();
+            if certificate.generation >= cluster.generation_of(host)
+                && (overdue || cluster.member_named(host).is_some())
+            {
+                status.certificates.push(HostCertificate {
+                    host: host.clone(),
+                    expires: certificate.expires,
+                    overdue,
+                });
+            }
+        }
+        Ok(Reply { status: Some(status), ..Reply::default() })
+    }
+
+    /// Only begins it. The caller watches for the result.
+    pub(super) async fn hand_over(&self, caller: &Caller, to: &str) -> Result<Reply, Status> {
+        let view = self.handle.read().await?;
+        Ok(match State::may_administer(caller).and_then(|()| view.state.known_member(to)) {
+            Ok(member) if member.suffrage() == Suffrage::Voter => {
+                self.handle.send(Input::HandOver(member.id));
+                Reply::default()
+            }
+            Ok(_) => refused(error::INVALID_REQUEST.because(format!("{to} is still catching up"))),
+            Err(refusal) => refused(refusal),
+        })
+    }
+
+    pub(super) async fn backup(&self, caller: &Caller) -> Result<Streamed<EncodedReply>, Status> {
+        if let Err(refusal) = State::may_administer(caller) {
+            return Ok(self.only(refused(refusal)));
+        }
+        let pin = self.disk.store.pin().await;
+        let view = self.handle.read().await?;
+        let (queue, pieces) = mpsc::channel(QUEUED_PIECES);
+        let (disk, authority) =
+            (Arc::clone(&self.disk), self.authority.as_ref().map(Authority::to_pem).map(Item::Authority));
+        tokio::task::spawn_blocking(move || {
+            let out = Pieces {
+                queue: queue.clone(),
+                wrap: |backup| encoded(&Reply { backup, ..Reply::default() }),
+            };
+            let exported = disk.export(out, view.position, &view.state, authority);
+            drop(pin);
+            let refusals =
+                exported.err().map(|cause| error::SYSTEM.because(format!("{cause:#}"))).into_iter().collect();
+            let _ = queue.blocking_send(encoded(&Reply { refusals, last: true, ..Reply::default() }));
+        });
+        Ok(Box::pin(ReceiverStream::new(pieces)))
+    }
+}

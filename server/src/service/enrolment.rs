@@ -1,0 +1,54 @@
+//! How hosts get certificates, and how heads become members.
+
+use qorum_common::identity::{Certificate, Identity, Role};
+use qorum_proto::{Ask, EnlistRequest, Enlisted, EnrolRequest, Enrolled, Member, ask};
+use qorum_state::Answer;
+use tonic::Status;
+
+use super::Service;
+use crate::digest;
+
+impl Service {
+    /// The new certificate says what the old one or the invitation did, for longer.
+    pub(super) fn enrol(&self, old: Certificate, request: EnrolRequest) -> Result<Enrolled, Status> {
+        let authority = self
+            .authority
+            .as_ref()
+            .ok_or_else(|| Status::unavailable("this server does not hold the CA's key"))?;
+        tracing::info!(host = old.identity.host, role = %old.identity.role, old.is_invitation, "issuing a certificate");
+        let authority_key_pem =
+            if old.identity.role == Role::Head { authority.key_pem() } else { String::new() };
+        let new = authority.terms(old.identity, old.generation, self.certificate_lifetime);
+        let certificate_pem = authority
+            .sign(&new, &request.public_key)
+            .map_err(|error| Status::invalid_argument(error.to_string()))?;
+        Ok(Enrolled { certificate_pem, authority_key_pem })
+    }
+
+    pub(super) async fn enlist(
+        &self,
+        Identity { role, host }: Identity,
+        request: EnlistRequest,
+    ) -> Result<Enlisted, Status> {
+        let key = digest(&[&request.id.to_be_bytes(), &b"\0"[..], host.as_bytes()]).into();
+        let member = Member {
+            name: host.clone(),
+            address: request.address,
+            witness: role == Role::Witness,
+            ..Member::default()
+        };
+        let answer =
+            self.handle.ask(Ask { key, kind: Some(ask::Kind::Enlist(member)), ..Ask::default() }).await?;
+        if let Answer::Done(refusals) = answer
+            && let Some(refusal) = refusals.first()
+        {
+            return Err(Status::failed_precondition(&refusal.advice));
+        }
+        let cluster = (*self.handle.read().await?.state.cluster).clone();
+        let member = cluster
+            .member_named(&host)
+            .ok_or_else(|| Status::failed_precondition("it was removed again at once"))?
+            .id;
+        Ok(Enlisted { member, cluster: Some(cluster) })
+    }
+}

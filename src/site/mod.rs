@@ -1,0 +1,182 @@
+//! The commands that set up and operate a cluster of real hosts.
+
+mod backup;
+mod certificates;
+mod control;
+mod founding;
+mod joining;
+mod status;
+
+use std::{
+    io::{self, Write},
+    path::{self, PathBuf},
+    process::ExitCode,
+};
+
+use anyhow::{Result, bail};
+use clap::{Args, Subcommand};
+use qorum_client::connection::Connection;
+use qorum_common::{
+    BadValue,
+    attribute::Kind,
+    config::{self, Config, Head, ServerConfig},
+    identity::Credentials,
+};
+use qorum_proto::{Administer, Reply, administer, request::Body};
+
+pub use founding::new_cluster_id;
+
+#[derive(Subcommand)]
+pub enum Task {
+    /// Make a new cluster, with its CA and this host as its first head
+    Init(founding::Init),
+    /// On a head: print a short-lived token with which another host can join
+    Invite(certificates::Invite),
+    /// Join a cluster with a token from `qorum invite`
+    Join(joining::Join),
+    /// On a head: write credentials to copy to a host, in place of a token
+    Certify(certificates::Certify),
+    /// Refuse every certificate that a host has been given so far
+    Revoke(control::Named),
+    /// Show the servers, which one leads, and any trouble
+    Status(status::Options),
+    /// Make another server the leader
+    Handover(control::Named),
+    /// Take a server out of the cluster
+    Remove(control::Named),
+    /// Give this stopped server a fresh copy of the cluster's data, from the others
+    Resync(joining::Resync),
+    /// Write a consistent copy of the running cluster to a file
+    Backup(backup::Options),
+    /// Bring a backup up, with this host as the only head
+    Restore(founding::Restore),
+    /// Make this stopped server the whole cluster, when most of the others are lost for good
+    Recover(founding::Recover),
+}
+
+impl Task {
+    pub fn perform(self) -> Result<ExitCode> {
+        match self {
+            Self::Init(init) => init.run(),
+            Self::Invite(invite) => invite.run(),
+            Self::Join(join) => join.run(),
+            Self::Certify(certify) => certify.run(),
+            Self::Revoke(host) => host.revoke(),
+            Self::Status(options) => return status::run(&options),
+            Self::Handover(host) => host.hand_over(),
+            Self::Remove(host) => host.remove(),
+            Self::Resync(resync) => resync.run(),
+            Self::Backup(options) => backup::run(&options),
+            Self::Restore(restore) => restore.run(),
+            Self::Recover(recover) => recover.run(),
+        }
+        .map(|()| ExitCode::SUCCESS)
+    }
+}
+
+#[derive(Args)]
+pub struct ConfigFile {
+    /// This host's TOML file
+    #[arg(long, value_name = "FILE", default_value = config::DEFAULT_FILE)]
+    pub config: PathBuf,
+}
+
+impl ConfigFile {
+    pub fn load(&self) -> Result<(Config, Credentials)> {
+        let config = Config::load(&self.config)?;
+        let credentials = Credentials::load(&config.tls_dir())?;
+        Ok((config, credentials))
+    }
+}
+
+/// Where a new host keeps things.
+#[derive(Args)]
+struct NewHost {
+    #[command(flatten)]
+    file: ConfigFile,
+    /// For what must outlast a reboot
+    #[arg(long, value_name = "DIR", default_value = config::DEFAULT_DATA_DIR)]
+    data_dir: PathBuf,
+    /// For sockets and the files of running jobs
+    #[arg(long, value_name = "DIR", default_value = config::DEFAULT_RUN_DIR)]
+    run_dir: PathBuf,
+    /// For a server: where the other hosts reach it [default: its name, port 15001]
+    #[arg(long, value_name = "HOST:PORT", value_parser = address)]
+    address: Option<String>,
+    /// For a server: where it listens [default: every IPv4 address, on that port]
+    #[arg(long, value_name = "IP:PORT", value_parser = address)]
+    listen: Option<String>,
+}
+
+impl NewHost {
+    fn as_head(&self, name: &str) -> Head {
+        Head {
+            name: name.into(),
+            address: self.address.clone().unwrap_or_else(|| format!("{name}:{}", config::DEFAULT_PORT)),
+        }
+    }
+
+    /// `own` is this host, if it is a server. Nothing is written yet.
+    fn config(&self, mut heads: Vec<Head>, own: Option<&Head>) -> Result<Config> {
+        let mut server = ServerConfig::default();
+        if let Some(own) = own {
+            server.listen =
+                self.listen.clone().unwrap_or(format!("0.0.0.0:{}", config::port_of(&own.address)?));
+            heads.retain(|head| head.name != own.name);
+            heads.push(own.clone());
+        }
+        let (data_dir, run_dir) = (path::absolute(&self.data_dir)?, path::absolute(&self.run_dir)?);
+        Ok(Config {
+            file: self.file.config.clone(),
+            data_dir,
+            run_dir,
+            heads,
+            server,
+            node: Default::default(),
+        })
+    }
+}
+
+/// How a command reaches a running cluster.
+#[derive(Args)]
+struct Relay {
+    /// Go through the daemon with this TOML file [default: the relay that the PBS commands use]
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+}
+
+impl Relay {
+    fn connect(&self) -> Result<Connection> {
+        let named = self.config.as_deref().map(Config::load).transpose()?;
+        Ok(named.map_or_else(Connection::from_environment, |config| Connection::at(config.socket())))
+    }
+}
+
+fn request(kind: administer::Kind) -> Body {
+    Body::Administer(Administer { kind: Some(kind) })
+}
+
+fn accepted(reply: Reply) -> Result<Reply> {
+    match reply.refusals.first() {
+        Some(refusal) => bail!("{}: {}", refusal.message.trim_end_matches([' ', ':']), refusal.advice),
+        None => Ok(reply),
+    }
+}
+
+fn address(text: &str) -> Result<String, BadValue> {
+    config::port_of(text).map(|_| text.into())
+}
+
+fn host_name(text: &str) -> Result<String, BadValue> {
+    Kind::Word.canonical(text.as_bytes()).map(|_| text.into())
+}
+
+/// Not `println`, which panics on a closed pipe.
+fn say(text: impl std::fmt::Display) -> Result<()> {
+    Ok(writeln!(io::stdout(), "{text}")?)
+}
+
+fn local_time(seconds: i64) -> String {
+    let time = jiff::Timestamp::from_second(seconds).unwrap_or_default();
+    time.to_zoned_datetime(jiff::tz::TimeZone::system()).strftime("%Y-%m-%d %H:%M:%S %Z").to_string()
+}
