@@ -156,7 +156,7 @@ impl Runner {
                 Ok(())
             })?,
             Output::Status(ticket, status) => {
-                _ = self.statuses.remove(&ticket).map(|asker| asker.send(status))
+                _ = self.statuses.remove(&ticket).map(|asker| asker.send(status).ok())
             }
             Output::Stop(fault) => return Ok(Some(fault)),
             Output::Store(index, events) => {
