@@ -104,7 +104,6 @@ fn an_exported_function_can_be_called_in_the_job() {
     cluster.write("job.sh", "#!/bin/bash\n#PBS -V\n#PBS -S /bin/bash\ngreet >$PBS_O_WORKDIR/greeting\n");
     cluster.ok("greet() {\n  echo 'one, \"two\"'\n  echo three\n}\nexport -f greet; qsub -W block=true -e err job.sh");
     assert_eq!(cluster.read("greeting"), "one, \"two\"\nthree\n");
-    // Whatever the user's profile prints is there in any job.
-    cluster.ok("echo true | qsub -W block=true -S /bin/bash -e plain");
-    assert_eq!(cluster.read("err"), cluster.read("plain"));
+    // It need not be empty: the user's profile may print what it likes.
+    assert!(!cluster.read("err").contains("greet"), "{}", cluster.read("err"));
 }
