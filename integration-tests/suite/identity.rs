@@ -57,6 +57,17 @@ fn output_is_written_with_the_users_rights_alone() {
 
 #[test]
 #[ignore = "needs root"]
+fn only_its_owner_can_fetch_undelivered_output() {
+    let cluster = Cluster::start();
+    let id = cluster.ok(&format!("{} qsub -o absent/out -- /bin/echo precious", as_user("alice")));
+    let job = cluster.await_state(&id, "F");
+    let kept = job["comment"].as_str().unwrap().rsplit_once("node01:").unwrap().1;
+    assert_eq!(cluster.ok(&format!("{} cat {kept}", as_user("alice"))), "precious");
+    cluster.refused(&format!("{} cat {kept}", as_user("bob")));
+}
+
+#[test]
+#[ignore = "needs root"]
 fn an_ordinary_users_cluster_serves_that_user_alone() {
     let alice = as_user("alice");
     let cluster = Cluster::launch(&sandbox_with_a_public_copy(), &format!("{alice} ./qorum local"));

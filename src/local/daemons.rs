@@ -3,6 +3,7 @@
 use std::{
     fs::{self, File},
     io::{self, Read, Seek, SeekFrom, Write},
+    os::unix::fs::OpenOptionsExt,
     path::PathBuf,
     process::{ExitStatus, Stdio},
     time::{Duration, Instant},
@@ -45,7 +46,7 @@ impl Daemon {
     }
 
     fn log(&self) -> io::Result<File> {
-        File::options().create(true).read(true).append(true).open(self.folder.join("log"))
+        File::options().create(true).read(true).append(true).mode(0o600).open(self.folder.join("log"))
     }
 
     pub fn start(&mut self) -> Result<()> {

@@ -98,7 +98,7 @@ pub fn prepare(shape: &Shape, run_folder: &RunFolder) -> Result<(Vec<Daemon>, Cl
         });
         let config = Config {
             file: daemon.config_file(),
-            data_dir: private_folder(folder.join(DATA))?,
+            data_dir: make_data_dir(folder.join(DATA), kind)?,
             run_dir: run_folder.of_daemon(&name),
             heads: heads.clone(),
             server: server.unwrap_or_default(),
@@ -140,15 +140,17 @@ fn cluster_in(dir: &Path, shape: &Shape, name: &str) -> Result<u64> {
     let state = State::found(new_cluster_id(), name, members.collect());
     for member in &state.cluster.members {
         fs::create_dir_all(dir.join(&member.name))?;
-        let data_dir = private_folder(dir.join(&member.name).join(DATA))?;
+        let data_dir = make_data_dir(dir.join(&member.name).join(DATA), Kind::Server)?;
         Folder::within(&data_dir).found(member.id, &state)?;
     }
     files::write_private(&file, format!("{} {}\n", state.cluster.id, shape.heads))?;
     Ok(state.cluster.id)
 }
 
-fn private_folder(path: PathBuf) -> Result<PathBuf> {
-    let made = DirBuilder::new().recursive(true).mode(0o700).create(&path);
+fn make_data_dir(path: PathBuf, kind: Kind) -> Result<PathBuf> {
+    // Users fetch from a node's the output that it could not deliver.
+    let mode = if kind == Kind::Mom { 0o711 } else { 0o700 };
+    let made = DirBuilder::new().recursive(true).mode(mode).create(&path);
     made.with_context(|| format!("cannot create {}", path.display()))?;
     Ok(path)
 }
