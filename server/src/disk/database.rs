@@ -4,13 +4,18 @@ use std::{fs::File, ops::RangeBounds, os::fd::BorrowedFd, path::Path};
 
 use anyhow::{Result, anyhow};
 use bytes::Bytes;
-use nix::libc;
+use nix::{
+    fcntl::{FallocateFlags, fallocate},
+    libc,
+};
 
 use super::Unopened;
 
 /// sled moves a page of over 128 KiB, which is 17 values, to a file that it never syncs.
 const CHUNK_BYTES: usize = 4000;
 const CHUNK_NUMBER_BYTES: usize = 4;
+/// It divides sled's segments, so no step reaches into the next one.
+const GROWTH_BYTES: libc::off64_t = 64 << 10;
 
 /// sled's `flush` calls this, and the C library's version neither syncs metadata nor flushes the disk's
 /// cache. Defining the symbol in the program makes sled call a real sync instead.
@@ -18,14 +23,20 @@ const CHUNK_NUMBER_BYTES: usize = 4;
 #[unsafe(no_mangle)]
 extern "C" fn sync_file_range(
     fd: libc::c_int,
-    _: libc::off64_t,
-    _: libc::off64_t,
-    _: libc::c_uint,
+    offset: libc::off64_t,
+    length: libc::off64_t,
+    _flags: libc::c_uint,
 ) -> libc::c_int {
     #[cfg(test)]
     tests::SYNCS.fetch_add(1, std::sync::atomic::Ordering::Relaxed);
     // SAFETY: the caller passes a descriptor that stays open during the call.
-    nix::unistd::fdatasync(unsafe { BorrowedFd::borrow_raw(fd) }).map_or(-1, |()| 0)
+    let file = unsafe { BorrowedFd::borrow_raw(fd) };
+    // A sync that changes the file's length must write its inode too, so the file grows in steps.
+    let end = offset + length;
+    if (offset - 1).div_euclid(GROWTH_BYTES) != (end - 1) / GROWTH_BYTES {
+        let _ = fallocate(file, FallocateFlags::empty(), offset, length + (-end).rem_euclid(GROWTH_BYTES));
+    }
+    nix::unistd::fdatasync(file).map_or(-1, |()| 0)
 }
 
 pub fn open(path: &Path, cache_bytes: u64, may_create: bool) -> Result<sled::Db, Unopened> {
