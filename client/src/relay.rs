@@ -2,6 +2,7 @@
 //! connection that is already authenticated.
 
 mod accounts;
+mod changes;
 
 use std::{
     convert::Infallible,
@@ -15,7 +16,7 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use bytes::Buf;
+use bytes::{Buf, Bytes};
 use qorum_common::{
     config::Config,
     error, frame,
@@ -34,6 +35,7 @@ use tokio::{
 use tonic::{Code, Status};
 
 use accounts::Accounts;
+use changes::Changes;
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(20);
 const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
@@ -42,13 +44,14 @@ const BACKLOG: u32 = 4096;
 struct Relay {
     heads: Arc<Heads>,
     accounts: Accounts,
+    changes: Changes,
 }
 
 /// Serves commands until the process ends.
 pub async fn serve(config: &Config, heads: Arc<Heads>) -> Result<Infallible> {
     let socket = config.socket();
     let listener = listen(&socket).with_context(|| format!("cannot listen on {}", socket.display()))?;
-    let relay = Arc::new(Relay { heads, accounts: Accounts::new()? });
+    let relay = Arc::new(Relay { heads, accounts: Accounts::new()?, changes: Changes::default() });
     loop {
         match listener.accept().await {
             Ok((stream, _)) => drop(tokio::spawn(Arc::clone(&relay).serve_command(stream))),
@@ -113,9 +116,15 @@ impl Relay {
         let Some((head, attempt)) = self.heads.leader().await else {
             return self.unavailable(command, "no head answers".into(), false).await;
         };
-        let Err(status) = pass_on(head, forwarded, pin!(self.heads.superseded(&attempt)), command).await?
-        else {
-            return Ok(());
+        let superseded = pin!(self.heads.superseded(&attempt));
+        let status = if changes::suits(&forwarded.request) {
+            match unless(superseded, self.changes.ask(head, &attempt, forwarded)).await {
+                Ok(reply) => return write_reply(command, reply).await,
+                Err(status) => status,
+            }
+        } else {
+            let Err(status) = pass_on(head, forwarded, superseded, command).await? else { return Ok(()) };
+            status
         };
         let cause = heads::root_cause(&status);
         let may_take_effect = match (status.code(), cause.map(|cause| cause.downcast_ref::<io::Error>())) {
@@ -157,29 +166,31 @@ async fn pass_on(
     mut superseded: Pin<&mut impl Future<Output = ()>>,
     command: &mut WriteHalf<'_>,
 ) -> io::Result<Result<(), Status>> {
-    async fn unless<T>(
-        superseded: Pin<&mut impl Future<Output = ()>>,
-        step: impl Future<Output = Result<T, Status>>,
-    ) -> Result<T, Status> {
-        tokio::select! {
-            biased;
-            done = step => done,
-            () = superseded => Err(Status::aborted("the leader has changed")),
-        }
-    }
     let mut replies = match unless(superseded.as_mut(), head.call(forwarded)).await {
         Ok(replies) => replies.into_inner(),
         Err(status) => return Ok(Err(status)),
     };
     loop {
         match unless(superseded.as_mut(), replies.message()).await {
-            Ok(Some(encoded)) => {
-                let header = frame::header(encoded.reply.len());
-                command.write_all_buf(&mut Buf::chain(&header[..], encoded.reply)).await?;
-            }
+            Ok(Some(encoded)) => write_reply(command, encoded.reply).await?,
             ended => return Ok(ended.map(drop)),
         }
     }
+}
+
+async fn unless<T>(
+    superseded: Pin<&mut impl Future<Output = ()>>,
+    step: impl Future<Output = Result<T, Status>>,
+) -> Result<T, Status> {
+    tokio::select! {
+        biased;
+        done = step => done,
+        () = superseded => Err(Status::aborted("the leader has changed")),
+    }
+}
+
+async fn write_reply(command: &mut WriteHalf<'_>, reply: Bytes) -> io::Result<()> {
+    command.write_all_buf(&mut Buf::chain(&frame::header(reply.len())[..], reply)).await
 }
 
 /// A command sends nothing after its request, so anything more means that it has gone.

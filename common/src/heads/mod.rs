@@ -40,7 +40,7 @@ pub struct Heads {
 }
 
 /// The address that a call went to.
-#[derive(Clone)]
+#[derive(Clone, PartialEq, Eq)]
 pub struct Attempt(Arc<str>);
 
 /// The last that this host heard.

@@ -3,6 +3,7 @@
 
 mod administer;
 mod call;
+mod changes;
 mod enrolment;
 mod link;
 mod peers;
@@ -26,8 +27,8 @@ use qorum_common::{
     identity::{Authority, Certificate, Role},
 };
 use qorum_proto::{
-    Announcement, EncodedReply, EnlistRequest, Enlisted, EnrolRequest, Enrolled, Forwarded, Orders,
-    RaftClosed, RaftMessages, Reports, SnapshotPiece, WatchRequest, head_server,
+    Announcement, Change, Changed, EncodedReply, EnlistRequest, Enlisted, EnrolRequest, Enrolled, Forwarded,
+    Orders, RaftClosed, RaftMessages, Reports, SnapshotPiece, WatchRequest, head_server,
 };
 use tokio_stream::{Stream, StreamExt, wrappers::WatchStream};
 use tonic::{Request, Response, Status, Streaming};
@@ -80,12 +81,16 @@ impl Service {
         let certificate = request.peer_certs().and_then(|chain| Certificate::of(chain.first()?));
         let certificate =
             certificate.ok_or_else(|| Status::permission_denied("this is not a Qorum certificate"))?;
+        self.check_current(&certificate).map(|()| certificate)
+    }
+
+    fn check_current(&self, certificate: &Certificate) -> Result<(), Status> {
         if certificate.expires < clock::now() {
             return Err(Status::permission_denied("this host's certificate has expired"));
         }
         match self.handle.standing.borrow().cluster.generation_of(&certificate.identity.host) {
             current if certificate.generation < current => Err(revoked()),
-            _ => Ok(certificate),
+            _ => Ok(()),
         }
     }
 
@@ -138,6 +143,7 @@ impl From<Unavailable> for Status {
 impl head_server::Head for Port {
     type WatchStream = Streamed<Announcement>;
     type CallStream = Streamed<EncodedReply>;
+    type ChangesStream = Streamed<Changed>;
     type LinkStream = Streamed<Orders>;
 
     async fn watch(&self, request: Request<WatchRequest>) -> Result<Response<Self::WatchStream>, Status> {
@@ -147,6 +153,14 @@ impl head_server::Head for Port {
     async fn call(&self, request: Request<Forwarded>) -> Result<Response<Self::CallStream>, Status> {
         let relay = self.0.peer(&request, |_| true)?;
         self.0.call(relay.identity, request.into_inner()).await.map(Response::new)
+    }
+
+    async fn changes(
+        &self,
+        request: Request<Streaming<Change>>,
+    ) -> Result<Response<Self::ChangesStream>, Status> {
+        let relay = self.0.peer(&request, |_| true)?;
+        Ok(Response::new(self.0.changes(relay, request.into_inner())))
     }
 
     async fn link(&self, request: Request<Streaming<Reports>>) -> Result<Response<Self::LinkStream>, Status> {
