@@ -258,6 +258,8 @@ impl<R: LogReader> Driver<R> {
             let metadata = ready.snapshot().get_metadata();
             let position = Position { index: metadata.index, term: metadata.term };
             self.node.mut_store().reset(position);
+            // Before it stands, raft-rs reads the entries after this mark. Its own setter waits for the sync.
+            self.node.raft.raft_log.applied = position.index;
             settled.snapshot = Some(position);
         }
         if ready.must_sync() {
