@@ -102,10 +102,14 @@ pub struct LogWrite<T = std::convert::Infallible> {
 }
 
 impl<T> LogWrite<T> {
-    /// The commit index to store just before an entry. It is stored only before a change of membership:
-    /// a restarted member then knows of all but the last one, and so cannot form a majority of its own.
+    /// The commit index to store just before an entry, which matters only for the membership.
+    ///
+    /// Stored before each change, it tells a restarted member of all but the last one, so that it cannot form
+    /// a majority of its own. Stored before the empty entry that follows a change, it tells of the last one
+    /// too, so that the member does not wait for a majority of a group that is no more.
     pub fn commit_before(&self, entry: &Entry) -> Option<u64> {
-        (entry.entry_type != raft::eraftpb::EntryType::EntryNormal).then(|| self.commit.min(entry.index - 1))
+        let is_change = entry.entry_type != raft::eraftpb::EntryType::EntryNormal;
+        (is_change || entry.data.is_empty()).then(|| self.commit.min(entry.index - 1))
     }
 }
 

@@ -59,7 +59,7 @@ struct Snapshots {
     saving: Option<u64>,
 }
 
-/// Applies one entry to the state. A new leader's first entry is empty.
+/// Applies one entry to the state. A leader's first is empty, as is the one after a change of membership.
 pub fn apply(state: &mut State, entry: &Entry) -> Vec<Event> {
     let encoded = if entry.entry_type == EntryType::EntryNormal { &entry.data } else { &entry.context };
     let mut events = Vec::new();
