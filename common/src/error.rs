@@ -32,7 +32,7 @@ errors! {
     15027 OBJECT_BUSY "Cannot delete busy object";
     15029 UNSUPPORTED "No support for requested service";
     15030 QUEUE_INCOMPLETE "Cannot enable queue, incomplete definition";
-    15034 NO_SERVER "No server to connect to";
+    15034 NO_SERVER "cannot connect to server";
     15035 UNKNOWN_RESOURCE "Unknown resource";
     15036 EXCEEDS_LIMITS "Job violates queue and/or server resource limits";
     15037 NO_DEFAULT_QUEUE "No default queue specified";
