@@ -206,6 +206,10 @@ impl<R: LogReader> Driver<R> {
     pub fn apply_suffrage(&mut self, entry: &Entry) {
         let change = ConfChange::parse_from_bytes(&entry.data).expect("a head encoded this entry");
         self.node.apply_conf_change(&change).expect("the leader never removes the last voter");
+        // No leader proposes its own leaving, but one may inherit it. raft-rs would let it lead on.
+        if self.leading().is_some() && !self.node.raft.promotable() {
+            self.node.raft.become_follower(self.term(), raft::INVALID_ID);
+        }
         // See `LogWrite::commit_before`. Unlike a proposal, this is not dropped during a handover.
         if self.leading().is_some() && self.node.raft.append_entry(&mut [Entry::default()]) {
             self.node.raft.bcast_append();
