@@ -2,12 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use qorum_common::link::DOWN_AFTER;
+use qorum_common::link::{DOWN_AFTER, PING_INTERVAL};
 use qorum_state::{Name, State};
 
 use super::driver::TICKS_PER_SECOND;
 
 const DOWN_TICKS: u64 = DOWN_AFTER.as_secs() * TICKS_PER_SECOND;
+/// Nodes that fall silent together were last heard up to a ping apart, and so do not go down together.
+const QUIET_TICKS: u64 = 2 * PING_INTERVAL.as_secs() * TICKS_PER_SECOND;
 
 #[derive(Default)]
 pub struct Silence {
@@ -40,9 +42,10 @@ impl Silence {
     /// The nodes whose runs are now lost. Each has been silent for longer than its lease.
     pub fn failed_nodes(&mut self, state: &State, is_up: impl Fn(&Name) -> bool) -> Vec<Name> {
         let in_service = state.nodes.values().filter(|node| !node.offline && node.facts.is_some());
-        let (up, all) =
-            in_service.fold((0, 0), |(up, all), node| (up + usize::from(is_up(&node.name)), all + 1));
-        if 2 * up < all {
+        let is_heard = |name| is_up(name) && self.ticks - self.last_heard(name) < QUIET_TICKS;
+        let (heard, all) = in_service
+            .fold((0, 0), |(heard, all), node| (heard + usize::from(is_heard(&node.name)), all + 1));
+        if 2 * heard < all {
             self.last_outage = self.ticks;
         }
         let Some(patience) =
