@@ -5,7 +5,7 @@ use std::{
     io::{BufRead, BufReader},
     ops::Deref,
     os::unix::process::CommandExt,
-    path::PathBuf,
+    path::{Path, PathBuf},
     process::{Child, ExitStatus, Stdio},
     thread,
 };
@@ -44,7 +44,12 @@ impl Cluster {
     }
 
     pub fn start_in(sandbox: &Sandbox, dir: &str) -> Self {
-        let mut cluster = Self::launch(sandbox, &format!("qorum local --ncpus 4 --mem 8gb --dir {dir}"));
+        Self::start_with(sandbox, dir, "")
+    }
+
+    pub fn start_with(sandbox: &Sandbox, dir: &str, options: &str) -> Self {
+        let line = format!("qorum local --ncpus 4 --mem 8gb --dir {dir} {options}");
+        let mut cluster = Self::launch(sandbox, &line);
         cluster.dir = sandbox.path(dir);
         cluster
     }
@@ -96,22 +101,21 @@ impl Cluster {
     pub fn stop(mut self) {
         assert!(self.local.wait().unwrap().success());
     }
+}
 
-    fn show_logs(&self) {
-        for log in
-            fs::read_dir(&self.dir).into_iter().flatten().flatten().map(|entry| entry.path().join("log"))
-        {
-            let text = fs::read_to_string(&log).unwrap_or_default();
-            let earlier = text.lines().count().saturating_sub(LOG_LINES_SHOWN);
-            text.lines().skip(earlier).for_each(|line| eprintln!("{}: {line}", log.display()));
-        }
+/// Prints the end of each `DIR/DAEMON/log`.
+pub fn show_logs(dir: &Path) {
+    for log in fs::read_dir(dir).into_iter().flatten().flatten().map(|entry| entry.path().join("log")) {
+        let text = fs::read_to_string(&log).unwrap_or_default();
+        let earlier = text.lines().count().saturating_sub(LOG_LINES_SHOWN);
+        text.lines().skip(earlier).for_each(|line| eprintln!("{}: {line}", log.display()));
     }
 }
 
 impl Drop for Cluster {
     fn drop(&mut self) {
         if thread::panicking() {
-            self.show_logs();
+            show_logs(&self.dir);
         }
         // This closes its input first.
         let _ = self.local.wait();

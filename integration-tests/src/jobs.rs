@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::{Cluster, eventually};
+use crate::{Sandbox, eventually};
 
 /// Each run adds a line to `NAME.runs`, and ends with the status that the test puts in `NAME.status`.
 const GATE: &str = r#"
@@ -17,19 +17,12 @@ exit "$(cat "$name.status")"
 "#;
 
 pub struct Gated<'a> {
-    cluster: &'a Cluster,
+    sandbox: &'a Sandbox,
     name: String,
     pub id: String,
 }
 
-impl Cluster {
-    /// A command's output as JSON. The parser is strict.
-    #[track_caller]
-    pub fn json(&self, line: &str) -> Value {
-        let text = self.ok(line);
-        serde_json::from_str(&text).unwrap_or_else(|error| panic!("`{line}`: {error} in {text}"))
-    }
-
+impl Sandbox {
     /// Every attribute of a job, finished or not.
     #[track_caller]
     pub fn job(&self, id: &str) -> Value {
@@ -78,20 +71,20 @@ impl Cluster {
 
     /// A gated job that was submitted earlier.
     pub fn gated(&self, name: &str, id: &str) -> Gated<'_> {
-        Gated { cluster: self, name: name.to_owned(), id: id.to_owned() }
+        Gated { sandbox: self, name: name.to_owned(), id: id.to_owned() }
     }
 }
 
 impl Gated<'_> {
     pub fn subjob(&self, index: u32) -> Self {
         let id = self.id.replace("[]", &format!("[{index}]"));
-        self.cluster.gated(&format!("{}{index}", self.name), &id)
+        self.sandbox.gated(&format!("{}{index}", self.name), &id)
     }
 
     /// The process id of each time that it began.
     pub fn runs(&self) -> Vec<i32> {
         let runs =
-            std::fs::read_to_string(self.cluster.path(format!("{}.runs", self.name))).unwrap_or_default();
+            std::fs::read_to_string(self.sandbox.path(format!("{}.runs", self.name))).unwrap_or_default();
         runs.lines().map(|pid| pid.parse().unwrap()).collect()
     }
 
@@ -101,14 +94,14 @@ impl Gated<'_> {
     }
 
     pub fn let_exit(&self, status: u8) {
-        self.cluster.write(&format!("{}.status", self.name), status.to_string());
+        self.sandbox.write(&format!("{}.status", self.name), status.to_string());
     }
 
     /// Lets it end, and checks that it ran once and is recorded with its true status.
     #[track_caller]
     pub fn finish(&self, status: u8) {
         self.let_exit(status);
-        assert_eq!(self.cluster.exit_status(&self.id), i64::from(status));
+        assert_eq!(self.sandbox.exit_status(&self.id), i64::from(status));
         assert_eq!(self.runs().len(), 1, "{} ran more than once", self.name);
     }
 }

@@ -1,10 +1,15 @@
 //! What the black-box tests are written with. They use the program as a user would: through commands.
 
+mod bursts;
 mod cluster;
 pub mod conformance;
+pub mod faults;
+pub mod guest;
 mod jobs;
+pub mod network;
 pub mod processes;
 mod sandbox;
+mod site;
 
 use std::{
     env,
@@ -13,13 +18,15 @@ use std::{
     time::{Duration, Instant},
 };
 
-pub use cluster::Cluster;
+pub use bursts::Bursts;
+pub use cluster::{Cluster, show_logs};
 pub use jobs::Gated;
 use nix::{
     sched::{CloneFlags, unshare},
     unistd::{User, geteuid, gethostname},
 };
 pub use sandbox::{Outcome, Sandbox};
+pub use site::Site;
 
 /// Only a failing test waits this long, so it can be generous.
 const PATIENCE: Duration = Duration::from_secs(90);

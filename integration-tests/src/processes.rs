@@ -1,7 +1,12 @@
 //! Processes as `/proc` shows them.
 
-use nix::unistd::Pid;
-use procfs::process::{Process, Stat, all_processes};
+use std::process::Child;
+
+use nix::{
+    sys::signal::{Signal, kill},
+    unistd::Pid,
+};
+use procfs::process::{FDTarget, Process, Stat, all_processes};
 
 use crate::eventually;
 
@@ -15,6 +20,12 @@ impl Seen {
 
     pub fn parent(&self) -> Pid {
         Pid::from_raw(self.0.ppid)
+    }
+
+    pub fn kill(&self) {
+        if self.is_running() {
+            let _ = kill(Pid::from_raw(self.0.pid), Signal::SIGKILL);
+        }
     }
 
     pub fn is_running(&self) -> bool {
@@ -37,4 +48,11 @@ pub fn descendants(ancestor: Pid) -> Vec<Seen> {
         }
     }
     found
+}
+
+/// Whether a command has sent its request, and sleeps until the answer.
+pub fn waits_on_a_socket(command: &Child) -> bool {
+    let process = Process::new(command.id().cast_signed()).unwrap();
+    let has_socket = process.fd().unwrap().flatten().any(|fd| matches!(fd.target, FDTarget::Socket(_)));
+    has_socket && process.stat().unwrap().state == 'S'
 }

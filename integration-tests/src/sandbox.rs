@@ -9,6 +9,7 @@ use std::{
     sync::Arc,
 };
 
+use serde_json::Value;
 use tempfile::TempDir;
 
 use crate::{PATIENCE, program};
@@ -98,6 +99,13 @@ impl Sandbox {
         let outcome = self.run(line);
         assert!(outcome.code == Some(0) && outcome.stderr.is_empty(), "`{line}` failed: {outcome:?}");
         outcome.stdout.trim_end_matches('\n').to_owned()
+    }
+
+    /// A command's output as JSON. The parser is strict.
+    #[track_caller]
+    pub fn json(&self, line: &str) -> Value {
+        let text = self.ok(line);
+        serde_json::from_str(&text).unwrap_or_else(|error| panic!("`{line}`: {error} in {text}"))
     }
 
     /// The exit code and complaint of a line that must fail and print nothing else.

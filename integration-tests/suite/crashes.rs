@@ -1,62 +1,15 @@
 //! `kill -9` of each daemon loses nothing and repeats nothing.
 
-use std::{
-    sync::{
-        Mutex,
-        atomic::{AtomicBool, Ordering},
-    },
-    thread,
-};
+use std::thread;
 
-use qorum_integration_tests::{Cluster, eventually, processes::Seen};
-
-const SUBMITTERS: usize = 4;
-const SHORT_JOB: &str = "echo $PBS_JOBID >>$PBS_O_WORKDIR/ran; exit 3";
-
-/// Kills the daemon once `count` ids are printed, and returns every printed id.
-fn burst(cluster: &Cluster, daemon: &str, count: usize) -> Vec<String> {
-    let (printed, killed) = (Mutex::new(Vec::new()), AtomicBool::new(false));
-    let submit = || {
-        while !killed.load(Ordering::Relaxed) {
-            let id = cluster.ok("qsub -N burst -j oe -o /dev/null -- /bin/sh $PWD/short.sh");
-            let mut printed = printed.lock().unwrap();
-            printed.push(id);
-            if printed.len() == count {
-                drop(printed);
-                killed.store(true, Ordering::Relaxed);
-                cluster.kill(daemon);
-            }
-        }
-    };
-    thread::scope(|scope| (0..SUBMITTERS).for_each(|_| drop(scope.spawn(submit))));
-    printed.into_inner().unwrap()
-}
-
-fn sorted<'a>(ids: impl IntoIterator<Item = &'a str>) -> Vec<&'a str> {
-    let mut ids: Vec<_> = ids.into_iter().collect();
-    ids.sort_unstable();
-    ids
-}
+use qorum_integration_tests::{Bursts, Cluster, eventually, processes::Seen};
 
 /// Each round names a daemon, and how far into a burst it is killed.
 fn survives(rounds: impl IntoIterator<Item = (&'static str, usize)>) {
     let cluster = Cluster::start();
-    cluster.write("short.sh", SHORT_JOB);
-    let throughout = cluster.start_gated("throughout");
-    let mut printed = Vec::new();
-    for (round, (daemon, count)) in rounds.into_iter().enumerate() {
-        let ends_meanwhile = cluster.start_gated(&format!("round{round}"));
-        printed.extend(burst(&cluster, daemon, count));
-        ends_meanwhile.finish(5);
-        eventually("the burst has run", || cluster.ok("qselect -N burst").is_empty());
-    }
-    throughout.finish(7);
-
-    let printed = sorted(printed.iter().map(String::as_str));
-    assert_eq!(sorted(cluster.ok("qselect -x -N burst").lines()), printed, "each printed id is there once");
-    assert_eq!(sorted(cluster.read("ran").lines()), printed, "each job ran once");
-    let jobs = cluster.json("qstat -x -f -F json")["Jobs"].take();
-    printed.iter().for_each(|id| assert_eq!(jobs[id]["Exit_status"], 3, "{:#}", jobs[id]));
+    let mut bursts = Bursts::on(&cluster);
+    rounds.into_iter().for_each(|(daemon, count)| bursts.interrupt(count, || cluster.kill(daemon)));
+    bursts.check();
 }
 
 #[test]

@@ -1,29 +1,17 @@
 //! A printed id is on the disk, and a full disk loses nothing.
 
-use std::{
-    io::{BufRead, BufReader},
-    process::Stdio,
-};
-
-use nix::sched::CloneFlags;
-use qorum_integration_tests::{Cluster, Sandbox, eventually, in_namespaces};
+use qorum_integration_tests::{Cluster, eventually, faults::with_small_disks};
 
 #[test]
 #[ignore = "needs root and strace"]
 fn a_submission_is_written_and_synced_before_it_is_answered() {
     let cluster = Cluster::start();
-    let mut strace = cluster.command("strace");
-    strace.args(["-f", "-y", "-s", "65536", "-o", "trace", "-p", &cluster.pid_of("head1").to_string()]);
-    let mut strace = strace.stderr(Stdio::piped()).spawn().expect("strace is installed");
-    let mut notices = BufReader::new(strace.stderr.take().unwrap()).lines();
-    assert!(notices.next().unwrap().unwrap().contains("attached"));
+    let mut strace = cluster.strace("head1", "-y -s 65536");
     // Through the head's own relay, where the request and the answer are not encrypted.
-    let socket = cluster.run_folder().join("head1/relay.sock");
-    let submit =
-        |name| cluster.ok(&format!("QORUM_SOCKET={} qsub -h -N {name} -- /bin/true", socket.display()));
+    let submit = |name| cluster.ok(&format!("{} qsub -h -N {name} -- /bin/true", cluster.through("head1")));
     let jobs = ["tracedA", "tracedB", "tracedC", "tracedD", "tracedE"].map(|name| (name, submit(name)));
     cluster.kill("head1");
-    strace.wait().unwrap();
+    strace.0.wait().unwrap();
 
     let trace = cluster.read("trace");
     for (name, id) in jobs {
@@ -44,11 +32,8 @@ fn a_submission_is_written_and_synced_before_it_is_answered() {
 #[test]
 #[ignore = "needs root"]
 fn a_full_disk_refuses_new_jobs_still_deletes_and_loses_nothing() {
-    in_namespaces(CloneFlags::CLONE_NEWNS, || {
-        let sandbox = Sandbox::default();
-        sandbox.ok("mount --make-rprivate / && mkdir small && mount -t tmpfs -o size=64m small small");
-        let _unmounted_last = Mounted(&sandbox);
-        let cluster = Cluster::start_in(&sandbox, "small/dir");
+    with_small_disks(&["small"], |sandbox| {
+        let cluster = Cluster::start_in(sandbox, "small/dir");
         let running = cluster.start_gated("running");
         let mut held: Vec<_> = (0..20).map(|_| cluster.ok("qsub -h -N kept -- /bin/true")).collect();
 
@@ -77,17 +62,8 @@ fn a_full_disk_refuses_new_jobs_still_deletes_and_loses_nothing() {
         });
         let running = running.id;
         cluster.stop();
-        let cluster = Cluster::start_in(&sandbox, "small/dir");
+        let cluster = Cluster::start_in(sandbox, "small/dir");
         assert_eq!(cluster.ok("qselect"), held.join("\n"));
         assert_eq!(cluster.exit_status(&running), 3);
     });
-}
-
-/// The sandbox cannot be removed with a file system mounted in it.
-struct Mounted<'a>(&'a Sandbox);
-
-impl Drop for Mounted<'_> {
-    fn drop(&mut self) {
-        self.0.run("umount --lazy small");
-    }
 }

@@ -1,0 +1,102 @@
+//! A QEMU guest with its own kernel, for what cannot be done to this machine. It is emulated in software,
+//! has no network, and needs qemu-system-x86, busybox-static, e2fsprogs and `.ci/guest-kernel`.
+
+use std::{
+    env,
+    io::{BufRead, BufReader},
+    process::{Child, ChildStdout, Stdio},
+    sync::mpsc::{self, Receiver, RecvTimeoutError},
+    thread,
+};
+
+use crate::{PATIENCE, Sandbox, program};
+
+/// The guest ends with its script, since its kernel then panics and QEMU does not reboot.
+const INIT: &str = r#"#!/bin/busybox sh
+/bin/busybox --install -s /bin
+export PATH=/bin HOME=/root
+mount -t devtmpfs dev /dev && mount -t proc proc /proc && mount -t sysfs sys /sys || exit
+hostname guest && ip link set lo up || exit
+until [ -e /dev/nvme0n1 ]; do sleep 0.05; done
+mount -t ext4 /dev/nvme0n1 /disk && sh /script
+"#;
+/// This kernel needs no module for an NVMe disk.
+const MACHINE: &str = "-accel tcg -m 768 -nodefaults -nic none -display none -serial stdio -no-reboot \
+                       -initrd initramfs -drive file=disk,format=raw,if=none,id=disk \
+                       -device nvme,drive=disk,serial=disk";
+
+/// It has `qorum` and busybox on its PATH, and keeps only `/disk` from one boot to the next.
+pub struct Guest(Sandbox);
+
+/// Dropping it cuts the power.
+pub struct Booted {
+    qemu: Child,
+    lines: Receiver<String>,
+}
+
+impl Guest {
+    /// Each boot runs `script` as root. `files` are copied from this machine to the same paths.
+    pub fn build(script: &str, files: &[&str]) -> Self {
+        let (sandbox, program) = (Sandbox::default(), program());
+        let (program, files) = (program.display(), files.join(" "));
+        sandbox.ok("mkdir -p root/{bin,dev,disk,etc,proc,root,sys,tmp} && chmod 1777 root/tmp");
+        sandbox.write("root/init", INIT);
+        sandbox.write("root/script", script);
+        sandbox.write("root/etc/passwd", "root:x:0:0::/root:/bin/sh\n");
+        sandbox.write("root/etc/group", "root:x:0:\n");
+        sandbox.ok(&format!(
+            "chmod +x root/init && cp /bin/busybox root/bin && cp {program} root/bin/qorum &&
+             cp --parents --dereference {files} $(ldd {program} | grep -o '/[^ ]*') root &&
+             (cd root && find . | busybox cpio -o -H newc 2>/dev/null) >initramfs &&
+             truncate -s 1G disk && mkfs.ext4 -q -E lazy_itable_init=0,lazy_journal_init=0 disk"
+        ));
+        Self(sandbox)
+    }
+
+    pub fn boot(&self) -> Booted {
+        let kernel = env::var("GUEST_KERNEL").expect("GUEST_KERNEL is the path that .ci/guest-kernel prints");
+        let mut command = self.0.command("setpriv");
+        command.args(["--pdeathsig", "KILL", "qemu-system-x86_64", "-kernel", &kernel]);
+        command.args(["-append", "console=ttyS0 loglevel=1 panic=-1"]).args(MACHINE.split_whitespace());
+        let mut qemu = command.stdin(Stdio::null()).stdout(Stdio::piped()).spawn().unwrap();
+        let lines = whole_lines(qemu.stdout.take().unwrap());
+        Booted { qemu, lines }
+    }
+}
+
+fn whole_lines(serial: ChildStdout) -> Receiver<String> {
+    let (sender, lines) = mpsc::channel();
+    thread::spawn(move || {
+        // The guest's terminal ends each line with a carriage return, which one that was cut short lacks.
+        let lines = BufReader::new(serial).split(b'\n').map_while(Result::ok);
+        let mut whole =
+            lines.filter_map(|line| Some(String::from_utf8_lossy(line.strip_suffix(b"\r")?).into()));
+        whole.try_for_each(|line| sender.send(line))
+    });
+    lines
+}
+
+impl Booted {
+    /// Lines that the guest had printed can still be read.
+    pub fn cut_power(&mut self) {
+        let _ = self.qemu.kill();
+        let _ = self.qemu.wait();
+    }
+}
+
+/// The lines on its console, until it is off.
+impl Iterator for Booted {
+    type Item = String;
+
+    fn next(&mut self) -> Option<String> {
+        let line = self.lines.recv_timeout(PATIENCE);
+        assert_ne!(line, Err(RecvTimeoutError::Timeout), "the guest hung");
+        line.ok()
+    }
+}
+
+impl Drop for Booted {
+    fn drop(&mut self) {
+        self.cut_power();
+    }
+}
