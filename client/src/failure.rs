@@ -2,6 +2,7 @@
 
 use std::io::{self, ErrorKind};
 
+use qorum_common::error;
 use qorum_proto::Refusal;
 
 use crate::connection::CallError;
@@ -46,6 +47,9 @@ impl Failure {
 
     /// A refusal in a command's own wording.
     pub fn refused(refusal: &Refusal, message: impl ToString) -> Self {
+        if refusal.code == error::NO_SERVER.code {
+            return Self::new(UNREACHABLE_STATUS, &refusal.message, &refusal.advice);
+        }
         Self::new((refusal.code as u8).max(1), message, &refusal.advice)
     }
 

@@ -11,7 +11,7 @@ use qorum_proto::{
     Filter, Object, Query, Refusal, Reply, Row, Setting, filter::Test, request::Body, setting::Operation,
 };
 
-use crate::{connection::CallError, console::Console, failure::Failure, output::Output};
+use crate::{console::Console, failure::Failure, output::Output};
 
 /// `name` is an attribute, or `attribute.resource`.
 pub fn setting(name: &str, operation: Operation, value: impl Into<Vec<u8>>) -> Setting {
@@ -137,9 +137,7 @@ impl Console {
         if names_server(name, &ours) {
             return Ok(());
         }
-        let reason = format!("this cluster's server is {ours}, and it knows no other");
-        Err(CallError::Unreachable { server: name.into(), errno: error::NO_SERVER.code as i32, reason }
-            .into())
+        Err(error::other_server(name, &ours).into())
     }
 
     /// Takes the server off each `name[@server]`. No names come back if one stands for all, as `@server` does.

@@ -66,3 +66,9 @@ impl From<PbsError> for Refusal {
         error.because("")
     }
 }
+
+/// A request names a server other than this one.
+pub fn other_server(named: &str, this: &str) -> Refusal {
+    let suffix = format!(" {} (errno={})", named.escape_debug(), NO_SERVER.code);
+    NO_SERVER.naming(suffix, format!("this cluster's server is {this}, and it knows no other"))
+}

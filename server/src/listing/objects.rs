@@ -75,7 +75,7 @@ fn names<'a>(state: &'a State, object: Object, operand: &'a str) -> Result<Vec<&
         (Object::Queue, name) if state.queues.contains_key(name) => Ok(vec![name]),
         (Object::Queue, name) => Err(state.unknown_queue(name)),
         (_, name) if names_server(name, state.name()) => Ok(vec![state.name()]),
-        _ => Err(error::NO_SERVER.because(format!("this server is {}", state.name()))),
+        (_, name) => Err(error::other_server(name, state.name())),
     }
 }
 

@@ -23,10 +23,13 @@ pub fn set(
     attributes: &mut Attributes,
 ) -> Result<(), Refusal> {
     let key = change.attribute.key;
-    if change.attribute.writer > privilege
-        || change.resource.is_some_and(|resource| resource.role == Role::Reported)
-    {
+    if change.attribute.writer > privilege {
         return Err(error::READ_ONLY.naming(format!(" {}", change.name()), ""));
+    }
+    if let Some(shown) = change.resource.filter(|resource| resource.role == Role::Reported) {
+        let advice =
+            format!("{} is only reported, and cannot be asked for or limited: leave it out", shown.name);
+        return Err(error::READ_ONLY.naming(format!(" {}", change.name()), advice));
     }
     if change.attribute.kind == Kind::Path && change.operation == Operation::Unset {
         return Err(change.illegal("a path can be changed, but not unset"));

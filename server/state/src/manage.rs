@@ -59,7 +59,7 @@ impl State {
                 self.attributes = attributes;
             }
             (Object::Server, Verb::Set) => {
-                return Err(error::NO_SERVER.because(format!("this server is {}", self.name())));
+                return Err(error::other_server(name, self.name()));
             }
             (Object::Server | Object::Job, _) => {
                 return Err(error::INVALID_REQUEST.because("only queues and nodes are created and deleted"));

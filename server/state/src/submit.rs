@@ -72,8 +72,7 @@ impl State {
     pub fn queue_in<'a>(&self, destination: &'a str) -> Result<&'a str, Refusal> {
         match destination.split_once('@') {
             Some((_, server)) if !names_server(server, self.name()) => {
-                let advice = format!("{} is not this server, which is {}", quoted(server), self.name());
-                Err(error::NO_SERVER.because(advice))
+                Err(error::other_server(server, self.name()))
             }
             Some((queue, _)) => Ok(queue),
             None => Ok(destination),
