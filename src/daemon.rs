@@ -67,9 +67,11 @@ pub fn run(kind: Kind, file: &ConfigFile) -> Result<Infallible> {
         };
         let watcher = Arc::clone(&heads);
         tokio::spawn(async move { watcher.run().await });
+        // The work first, so that a daemon which cannot start leaves no socket for commands to wait on.
         tokio::select! {
-            failure = qorum_client::relay::serve(&config, Arc::clone(&heads)) => failure,
+            biased;
             failure = work => failure,
+            failure = qorum_client::relay::serve(&config, Arc::clone(&heads)) => failure,
         }
     });
     // Dropping it would wait for a blocking task, such as a name service that hangs.

@@ -3,6 +3,7 @@
 use std::{
     collections::BTreeMap,
     fs,
+    ops::RangeInclusive,
     path::{Path, PathBuf},
     time::Duration,
 };
@@ -21,7 +22,9 @@ pub const DEFAULT_DATA_DIR: &str = "/var/lib/qorum";
 pub const DEFAULT_RUN_DIR: &str = "/run/qorum";
 pub const DEFAULT_PORT: u16 = 15001;
 const DEFAULT_CERTIFICATE_LIFETIME: Duration = Duration::from_secs(90 * 86_400);
-const LEAST_CERTIFICATE_LIFETIME: Duration = Duration::from_secs(4);
+/// The shortest leaves two seconds to renew in.
+const CERTIFICATE_LIFETIMES: RangeInclusive<Duration> =
+    Duration::from_secs(4)..=Duration::from_secs(3650 * 86_400);
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -60,7 +63,7 @@ pub struct ServerConfig {
     #[serde(skip_serializing_if = "is_default")]
     pub administrators: Vec<String>,
     /// Of the certificates that this head issues, as `HH:MM:SS`.
-    #[serde(with = "as_duration")]
+    #[serde(with = "as_duration", skip_serializing_if = "is_usual_lifetime")]
     pub certificate_lifetime: Duration,
 }
 
@@ -95,6 +98,10 @@ fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 
+fn is_usual_lifetime(lifetime: &Duration) -> bool {
+    *lifetime == DEFAULT_CERTIFICATE_LIFETIME
+}
+
 mod as_duration {
     use std::time::Duration;
 
@@ -119,7 +126,7 @@ pub fn port_of(address: &str) -> Result<u16, BadValue> {
     };
     let port =
         address.rsplit_once(':').filter(|(host, _)| is_host(host)).and_then(|(_, port)| port.parse().ok());
-    port.ok_or_else(|| {
+    port.filter(|port| *port != 0).ok_or_else(|| {
         BadValue::new(address, "an address", &format!("give host:port, such as head1:{DEFAULT_PORT}"))
     })
 }
@@ -137,9 +144,10 @@ impl Config {
             port_of(&config.server.listen).context("`server.listen`")?;
             let lifetime = config.server.certificate_lifetime;
             ensure!(
-                lifetime >= LEAST_CERTIFICATE_LIFETIME,
-                "`server.certificate_lifetime` leaves no time to renew"
+                CERTIFICATE_LIFETIMES.contains(&lifetime),
+                "`server.certificate_lifetime`: give from 4 seconds to 10 years, as HH:MM:SS"
             );
+            ensure!(config.node.ncpus != Some(0), "`node.ncpus`: give at least 1");
             let is_user_at_host = |entry: &String| {
                 entry.split_once('@').is_some_and(|(user, host)| !user.is_empty() && !host.is_empty())
             };
@@ -164,9 +172,13 @@ impl Config {
 
     /// A member of a local cluster has none of its own, since its port changes with each start.
     pub fn address_of<'a>(&'a self, member: &'a Member) -> Option<&'a str> {
-        let listed =
-            || self.heads.iter().find(|head| head.name == member.name).map(|head| head.address.as_str());
-        Some(member.address.as_str()).filter(|address| !address.is_empty()).or_else(listed)
+        Some(member.address.as_str())
+            .filter(|address| !address.is_empty())
+            .or(self.listed_address(&member.name))
+    }
+
+    pub fn listed_address(&self, name: &str) -> Option<&str> {
+        self.heads.iter().find(|head| head.name == name).map(|head| head.address.as_str())
     }
 
     /// Names by address: the members, and any other head that this file lists.

@@ -1,11 +1,17 @@
 //! Small files that must be whole after a crash.
 
 use std::{
-    fs::{self, File, OpenOptions},
+    fs::{self, DirBuilder, File, OpenOptions},
     io::{self, Write},
-    os::unix::fs::OpenOptionsExt,
+    os::unix::fs::{DirBuilderExt, OpenOptionsExt},
     path::Path,
 };
+
+/// Only the folder itself is closed to others: users fetch undelivered output from a node's `data_dir`.
+pub fn create_private_folder(path: &Path) -> io::Result<()> {
+    path.parent().map(fs::create_dir_all).transpose()?;
+    DirBuilder::new().recursive(true).mode(0o700).create(path)
+}
 
 /// Replaces a file in one step, with one that only its owner can read.
 pub fn write_private(path: &Path, contents: impl AsRef<[u8]>) -> io::Result<()> {

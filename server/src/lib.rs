@@ -12,7 +12,7 @@ pub mod orders;
 mod runner;
 mod service;
 
-use std::{convert::Infallible, io::Write, panic, sync::Arc};
+use std::{convert::Infallible, io::Write, panic, sync::Arc, time::Duration};
 
 use anyhow::{Result, anyhow, ensure};
 use qorum_common::{config::Config, heads::Heads, identity::Certificate};
@@ -22,15 +22,23 @@ use qorum_state::Digest;
 use disk::{Disk, Folder, Opened, Unopened};
 use head::Fault;
 
+/// The relay outlives a server by this, so that a `qorum remove` of this very host hears how it ended.
+const FAREWELL: Duration = Duration::from_secs(2);
+
 /// Serves until something fails.
 pub async fn run(config: &Config, heads: Arc<Heads>) -> Result<Infallible> {
     name_crashing_entries();
     let folder = Folder::within(&config.data_dir);
+    // sled answers some kinds of damage with a panic.
+    let while_opening = Arc::new(refusal(&folder, config, anyhow!("reading it ended in a crash")));
+    let advice = Arc::downgrade(&while_opening);
+    explain_panics(move || Some(format!("qorum: {}", advice.upgrade()?)));
     let (disk, opened) =
         open(&folder, &heads.credentials().certificate).map_err(|unopened| match unopened {
             Unopened::Damaged(cause) => refusal(&folder, config, cause),
             Unopened::Unable(cause) => cause,
         })?;
+    drop(while_opening);
     let (disk, member) = (Arc::new(disk), opened.recovered.member);
     let own = Cluster::clone(&opened.recovered.state.cluster);
     heads.learn(own.clone());
@@ -44,11 +52,14 @@ pub async fn run(config: &Config, heads: Arc<Heads>) -> Result<Infallible> {
         reason = heads.wait_for(|newest| displacement(&own, member, newest)) => reason.into(),
     };
     folder.retire(&reason)?;
+    tokio::time::sleep(FAREWELL).await;
     Err(refusal(&folder, config, anyhow!(reason)))
 }
 
 fn open(folder: &Folder, certificate: &Certificate) -> Result<(Disk, Opened), Unopened> {
-    folder.check_not_retired()?;
+    if let Some(reason) = folder.retirement() {
+        return Err(anyhow!(reason).into());
+    }
     let (disk, opened) = Disk::open(folder)?;
     let is_own = || {
         let (cluster, host) = (&opened.recovered.state.cluster, &certificate.identity.host);
@@ -77,7 +88,7 @@ fn refusal(folder: &Folder, config: &Config, cause: anyhow::Error) -> anyhow::Er
     anyhow!(
         "will not serve from {}: {cause:#}\n\
          While most other servers run, `qorum resync --config {}` fetches a fresh copy from them.\n\
-         If there are none, use `qorum restore` with a backup.",
+         Otherwise use `qorum recover` on a server whose data is sound, or `qorum restore` with a backup.",
         folder.path().display(),
         config.file.display(),
     )
@@ -85,14 +96,21 @@ fn refusal(folder: &Folder, config: &Config, cause: anyhow::Error) -> anyhow::Er
 
 /// An entry that crashes one member crashes them all, at every start, until `qorum recover` skips it.
 pub fn name_crashing_entries() {
+    explain_panics(|| {
+        let index = head::APPLYING.get()?;
+        Some(format!(
+            "The crash came while applying log entry {index}. \
+             If every server crashes here, `qorum recover --skip-entry {index}` goes on without it."
+        ))
+    });
+}
+
+fn explain_panics(advice: impl Fn() -> Option<String> + Send + Sync + 'static) {
     let usual = panic::take_hook();
     panic::set_hook(Box::new(move |panic| {
         usual(panic);
-        if let Some(index) = head::APPLYING.get() {
-            let advice = format!(
-                "If every server crashes here, `qorum recover --skip-entry {index}` goes on without it."
-            );
-            let _ = writeln!(std::io::stderr(), "The crash came while applying log entry {index}. {advice}");
+        if let Some(advice) = advice() {
+            let _ = writeln!(std::io::stderr(), "{advice}");
         }
     }));
 }

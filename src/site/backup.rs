@@ -1,7 +1,7 @@
 //! `qorum backup`.
 
 use std::{
-    io::{Seek, Write},
+    io::Write,
     path::{self, PathBuf},
 };
 
@@ -33,8 +33,7 @@ pub fn run(options: &Options) -> Result<()> {
         file.write_all(&last.backup)
     })?;
     accepted(last)?;
-    file.rewind()?;
-    let backup = offline::inspect_backup(file.as_file()).context("the backup did not arrive whole")?;
+    let backup = offline::inspect_backup(file.path()).context("the backup did not arrive whole")?;
     file.as_file()
         .sync_all()
         .and_then(|()| files::rename_durably(file.path(), &path))

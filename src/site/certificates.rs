@@ -93,7 +93,9 @@ impl Invite {
 }
 
 pub fn read_token(token: &str) -> Result<Invitation> {
-    let bytes = BASE64_URL_SAFE_NO_PAD.decode(token.split_whitespace().collect::<String>()).ok();
+    let bytes = BASE64_URL_SAFE_NO_PAD
+        .decode(token.trim_start_matches('\u{feff}').split_whitespace().collect::<String>())
+        .ok();
     let invitation = bytes
         .and_then(|bytes| Invitation::decode(&bytes[..]).ok())
         .filter(|invitation| !invitation.heads.is_empty());
@@ -110,6 +112,11 @@ impl Certify {
         if self.guest.role == Role::Head {
             host.authority.save(&self.out)?;
         }
-        Ok(())
+        let next = if self.guest.role.speaks_raft() { ", and run `qorum resync` there" } else { "" };
+        say(format_args!(
+            "Move {} to `tls` in the data_dir of {}{next}.",
+            self.out.display(),
+            self.guest.name
+        ))
     }
 }

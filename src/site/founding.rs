@@ -1,7 +1,6 @@
 //! `qorum init`, `qorum restore` and `qorum recover`: the three ways in which one head becomes a cluster.
 
 use std::{
-    fs::File,
     hash::{BuildHasher, RandomState},
     io::{self, IsTerminal, Write},
     path::PathBuf,
@@ -21,7 +20,7 @@ use qorum_server::disk::{
 };
 use qorum_state::State;
 
-use super::{ConfigFile, NewHost, host_name, local_time, say};
+use super::{ConfigFile, NewHost, host_name, local_time, own_address, say};
 
 #[derive(Args)]
 struct FirstHead {
@@ -132,8 +131,8 @@ impl Init {
 impl Restore {
     pub fn run(self) -> Result<()> {
         let (config, member) = self.head.plan()?;
-        let backup = File::open(&self.backup).map_err(Into::into).and_then(offline::inspect_backup);
-        let backup = backup.with_context(|| format!("cannot use the backup {}", self.backup.display()))?;
+        let backup = offline::inspect_backup(&self.backup)
+            .with_context(|| format!("cannot use the backup {}", self.backup.display()))?;
         let (cluster, name) = (&backup.state.cluster, member.name.clone());
         let authority = match &backup.authority {
             Some(pem) => Authority::from_pem(cluster.id, pem)?,
@@ -158,16 +157,21 @@ impl Restore {
 impl Recover {
     pub fn run(self) -> Result<()> {
         qorum_server::name_crashing_entries();
-        let (config, _) = self.file.load()?;
-        let survivor = Survivor::replay(&Folder::within(&config.data_dir), &self.skip_entry)?;
+        let (config, own) = self.file.load_server()?;
+        let folder = Folder::within(&config.data_dir);
+        let survivor = Survivor::replay(&folder, &self.skip_entry)
+            .with_context(|| format!("cannot recover from {}", folder.path().display()))?;
         let cluster = &survivor.state.cluster;
-        let me = cluster.member(survivor.member).context("this server has left the cluster")?.clone();
-        let others: Vec<&str> = cluster
-            .members
-            .iter()
-            .filter(|other| other.id != me.id)
-            .map(|other| other.name.as_str())
-            .collect();
+        ensure!(
+            cluster.id == own.certificate.cluster,
+            "{} belongs to another cluster",
+            folder.path().display()
+        );
+        let Identity { role, host: name } = own.certificate.identity;
+        let address = own_address(&config, cluster, &name)?;
+        let me = Member { name, address, witness: role == Role::Witness, ..Member::default() };
+        let names = cluster.members.iter().map(|member| member.name.as_str());
+        let others: Vec<&str> = names.filter(|name| *name != me.name).collect();
         say(format_args!(
             "{} holds the cluster {} (log entry {}).",
             me.name,
@@ -180,6 +184,14 @@ impl Recover {
                 "Whatever the others ({others}) acknowledged after that will be lost, submitted jobs included."
             ))?;
             say("Stop them first. They can come back only through `qorum resync`.")?;
+        }
+        if let Some(reason) = folder.retirement() {
+            say(format_args!(
+                "This copy was given up, since {reason}. Another server may hold a better one."
+            ))?;
+        }
+        if me.witness {
+            say("A witness has no CA key, so no host can join or renew until a head is back.")?;
         }
         if !self.skip_entry.is_empty() {
             say(format_args!("What was asked in the skipped entries {:?} will be lost.", self.skip_entry))?;

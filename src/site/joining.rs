@@ -3,6 +3,7 @@
 use std::{
     hash::{BuildHasher, RandomState},
     io::{self, Read},
+    sync::Arc,
     time::Duration,
 };
 
@@ -11,15 +12,15 @@ use clap::Args;
 use qorum_common::{
     clock,
     config::{Config, Head},
-    heads::{self, Heads},
-    identity::{Credentials, Identity},
+    heads::{self, Client, Heads},
+    identity::{Certificate, Credentials, Identity},
 };
-use qorum_proto::{EnlistRequest, Enlisted};
+use qorum_proto::{EnlistRequest, Enlisted, Invitation};
 use qorum_server::disk::Folder;
 use tokio::time;
 use tonic::Code;
 
-use super::{ConfigFile, NewHost, address, certificates::read_token, local_time, say};
+use super::{ConfigFile, NewHost, address, certificates::read_token, local_time, own_address, say};
 use crate::daemon::{self, Kind};
 
 const TOKEN_BYTES: u64 = 64 << 10;
@@ -45,33 +46,16 @@ pub struct Resync {
 
 impl Join {
     /// A host that is set up already keeps its configuration and data, and gets only a new certificate.
-    pub fn run(mut self) -> Result<()> {
-        if self.token == "-" {
-            self.token.clear();
-            io::stdin().take(TOKEN_BYTES).read_to_string(&mut self.token).context("cannot read the token")?;
-        }
-        let invitation = read_token(&self.token)?;
-        let invited =
-            Credentials::from_pem(invitation.ca_pem, invitation.host_pem).context("the token is garbled")?;
-        let expires = invited.certificate.expires;
-        ensure!(
-            expires >= clock::now(),
-            "the token expired at {}: run `qorum invite` again",
-            local_time(expires)
-        );
-        let Identity { role, host } = invited.certificate.identity.clone();
-        let heads: Vec<Head> = invitation
-            .heads
-            .into_iter()
-            .map(|head| Head { name: head.name, address: head.address })
-            .collect();
-        let own = role.speaks_raft().then(|| self.host.as_head(&host));
+    pub fn run(self) -> Result<()> {
+        let (invited, heads) = self.invitation()?;
+        let Identity { role, host } = &invited.certificate.identity;
         let is_new = !self.host.file.config.exists();
         let config = if is_new {
-            self.host.config(heads.clone(), own.as_ref())?
+            self.host.config(heads.clone(), role.speaks_raft().then(|| self.host.as_head(host)).as_ref())?
         } else {
             Config::load(&self.host.file.config)?
         };
+        check_same_host(&config, &invited.certificate)?;
 
         daemon::runtime()?.block_on(async {
             let dial =
@@ -81,74 +65,106 @@ impl Join {
             if is_new {
                 config.save()?;
             }
-            match own {
-                Some(own) if !Folder::within(&config.data_dir).path().exists() => {
-                    enlist(&Config { heads, ..config.clone() }, credentials, own.address).await
-                }
-                _ => Ok(()),
+            let listed = config.listed_address(host).map(String::from);
+            // The token may name heads that an older configuration lacks.
+            let config = Config { heads: [heads, config.heads.clone()].concat(), ..config.clone() };
+            if role.speaks_raft() && !Folder::within(&config.data_dir).path().exists() {
+                // One that replaces a member of the same name need not be where that one was.
+                let address = self.host.address.clone().or(listed);
+                enlist(&config, credentials, address).await
+            } else {
+                let heads = Heads::new(&config, credentials)?;
+                while_watching(&heads, leader(&heads)).await.map(drop)
             }
         })?;
-        let start = Kind::for_role(role).subcommand();
+        let (start, subcommand) =
+            (if is_new { "Start" } else { "Restart" }, Kind::for_role(*role).subcommand());
         say(format_args!(
-            "Joined as {role} {host}. Start it with: qorum {start} --config {}",
+            "Joined as {role} {host}. {start} it with: qorum {subcommand} --config {}",
             config.file.display()
         ))
     }
+
+    fn invitation(&self) -> Result<(Credentials, Vec<Head>)> {
+        let token = match self.token.as_str() {
+            "-" => io::read_to_string(io::stdin().take(TOKEN_BYTES)).context("cannot read the token")?,
+            token => token.into(),
+        };
+        let Invitation { ca_pem, host_pem, heads } = read_token(&token)?;
+        let invited = Credentials::from_pem(ca_pem, host_pem).ok().context("the token is garbled")?;
+        let expiry = local_time(invited.certificate.expires);
+        ensure!(
+            !invited.certificate.has_expired(),
+            "the token expired at {expiry}: run `qorum invite` again"
+        );
+        Ok((invited, heads.into_iter().map(|head| Head { name: head.name, address: head.address }).collect()))
+    }
+}
+
+/// The wrong token must not cost a host its identity, nor a head the only copy of a CA's key.
+fn check_same_host(config: &Config, invited: &Certificate) -> Result<()> {
+    let Ok(Credentials { certificate: own, .. }) = Credentials::load(&config.tls_dir()) else {
+        return Ok(());
+    };
+    let (Identity { role, host }, data_dir) = (&own.identity, config.data_dir.display());
+    let advice = format!("to start afresh, move {data_dir} and {} away", config.file.display());
+    ensure!(own.cluster == invited.cluster, "the token is for another cluster than this host's: {advice}");
+    ensure!(own.identity == invited.identity, "this host is {role} {host}, and the token is not: {advice}");
+    Ok(())
 }
 
 impl Resync {
     pub fn run(self) -> Result<()> {
-        let (config, credentials) = self.file.load()?;
-        let role = credentials.certificate.identity.role;
-        ensure!(
-            role.speaks_raft(),
-            "this host is a {role}, and only a head or a witness holds the cluster's data"
-        );
+        let (config, credentials) = self.file.load_server()?;
         ensure!(
             !Folder::within(&config.data_dir).is_in_use(),
             "a server is running on this data: stop it first"
         );
-        let enlisting = enlist(&config, credentials, self.address.unwrap_or_default());
-        daemon::runtime()?.block_on(enlisting)?;
+        daemon::runtime()?.block_on(enlist(&config, credentials, self.address))?;
         say(format_args!("It fetches the data once started: qorum server --config {}", config.file.display()))
     }
 }
 
+/// What the heads announce meanwhile is saved for the daemon.
+async fn while_watching<T>(heads: &Arc<Heads>, work: impl Future<Output = Result<T>>) -> Result<T> {
+    tokio::select! {
+        never = heads.run() => match never {},
+        done = time::timeout(PATIENCE, work) => done.ok().with_context(|| {
+            format!("the cluster did not answer: {}", heads.trouble().unwrap_or_else(|| "its leader is busy".into()))
+        })?,
+    }
+}
+
+async fn leader(heads: &Heads) -> Result<Client> {
+    loop {
+        if let Some((client, _)) = heads.leader().await {
+            return Ok(client);
+        }
+    }
+}
+
 /// The old data is moved only once the others have agreed.
-async fn enlist(config: &Config, credentials: Credentials, address: String) -> Result<()> {
+async fn enlist(config: &Config, credentials: Credentials, address: Option<String>) -> Result<()> {
     let name = credentials.certificate.identity.host.clone();
     let heads = Heads::new(config, credentials)?;
     let id = RandomState::new().hash_one(());
     let ask = async {
         loop {
-            if let Some((mut leader, _)) = heads.leader().await {
-                // A server that a recovery dropped is no longer listed, but its own configuration says where it is.
-                let is_listed = heads.wait_for(|cluster| Some(cluster.member_named(&name).is_some())).await;
-                let own = config
-                    .heads
-                    .iter()
-                    .find(|head| head.name == name)
-                    .filter(|_| address.is_empty() && !is_listed);
-                let address = own.map_or(&address, |own| &own.address).clone();
-                match leader.enlist(EnlistRequest { id, address }).await {
-                    Ok(enlisted) => return Ok(enlisted.into_inner()),
-                    Err(status)
-                        if matches!(status.code(), Code::FailedPrecondition | Code::PermissionDenied) =>
-                    {
-                        bail!("the cluster refused: {}", status.message());
-                    }
-                    Err(_) => {}
+            let mut leader = leader(&heads).await?;
+            let address = match &address {
+                Some(address) => address.clone(),
+                None => own_address(config, &heads::saved_cluster(config).unwrap_or_default(), &name)?,
+            };
+            match leader.enlist(EnlistRequest { id, address }).await {
+                Ok(enlisted) => return Ok(enlisted.into_inner()),
+                Err(status) if matches!(status.code(), Code::FailedPrecondition | Code::PermissionDenied) => {
+                    bail!("the cluster refused: {}", status.message());
                 }
+                Err(_) => time::sleep(PAUSE).await,
             }
-            time::sleep(PAUSE).await;
         }
     };
-    let Enlisted { member, cluster } = tokio::select! {
-        never = heads.run() => match never {},
-        enlisted = time::timeout(PATIENCE, ask) => enlisted.ok().with_context(|| {
-            format!("the cluster did not answer: {}", heads.trouble().unwrap_or_else(|| "its leader is busy".into()))
-        })??,
-    };
+    let Enlisted { member, cluster } = while_watching(&heads, ask).await?;
     let folder = Folder::within(&config.data_dir);
     if let Some(aside) = folder.set_aside(clock::now())? {
         say(format_args!("The old data is in {}: remove it when you no longer want it.", aside.display()))?;

@@ -13,7 +13,7 @@ use std::{
     process::ExitCode,
 };
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use clap::{Args, Subcommand};
 use qorum_client::connection::Connection;
 use qorum_common::{
@@ -22,7 +22,7 @@ use qorum_common::{
     config::{self, Config, Head, ServerConfig},
     identity::Credentials,
 };
-use qorum_proto::{Administer, Reply, administer, request::Body};
+use qorum_proto::{Administer, Cluster, Reply, administer, request::Body};
 
 pub use founding::new_cluster_id;
 
@@ -87,6 +87,27 @@ impl ConfigFile {
         let credentials = Credentials::load(&config.tls_dir())?;
         Ok((config, credentials))
     }
+
+    fn load_server(&self) -> Result<(Config, Credentials)> {
+        let (config, credentials) = self.load()?;
+        let role = credentials.certificate.identity.role;
+        ensure!(
+            role.speaks_raft(),
+            "this host is a {role}: only a head or a witness holds the cluster's data"
+        );
+        Ok((config, credentials))
+    }
+}
+
+/// Where a server is reached: as the cluster has it, or else as its own configuration does.
+fn own_address(config: &Config, cluster: &Cluster, name: &str) -> Result<String> {
+    // The members of a local cluster have none, since their ports change with each start.
+    if cluster.members.iter().all(|member| member.address.is_empty()) {
+        return Ok(String::new());
+    }
+    let address =
+        cluster.member_named(name).map(|member| member.address.as_str()).or(config.listed_address(name));
+    Ok(address.with_context(|| format!("list {name} under `heads` in {}", config.file.display()))?.into())
 }
 
 /// Where a new host keeps things.

@@ -1,6 +1,6 @@
 //! Opens connections to a head.
 
-use std::{error::Error, time::Duration};
+use std::{error::Error, io, time::Duration};
 
 use anyhow::{Context, Result};
 use qorum_proto::head_client::HeadClient;
@@ -41,5 +41,10 @@ pub fn root_cause(status: &Status) -> Option<&(dyn Error + 'static)> {
 }
 
 pub fn describe(status: &Status) -> String {
-    root_cause(status).map_or_else(|| status.message().into(), ToString::to_string)
+    let Some(cause) = root_cause(status) else { return status.message().into() };
+    match cause.downcast_ref().map(io::Error::kind) {
+        // In place of rustls's paragraph on the subject.
+        Some(io::ErrorKind::UnexpectedEof) => "it closed the connection".into(),
+        _ => cause.to_string(),
+    }
 }

@@ -26,7 +26,20 @@ pub struct Contact {
     /// Tells one connection to an address from the next.
     pub serial: u64,
     /// The epoch and term that it last announced, or why it is not answering.
-    heard: Result<(u64, u64), String>,
+    heard: Result<(u64, u64), Fault>,
+}
+
+#[derive(Clone, PartialEq)]
+pub struct Fault {
+    pub text: String,
+    /// The head is there, and turns this host's certificate away.
+    pub is_refusal: bool,
+}
+
+impl From<&str> for Fault {
+    fn from(text: &str) -> Self {
+        Self { text: text.into(), is_refusal: false }
+    }
 }
 
 impl Known {
@@ -61,13 +74,13 @@ impl Known {
         Ok(())
     }
 
-    pub fn hear(&mut self, address: &Arc<str>, news: Result<Announcement, String>) {
+    pub fn hear(&mut self, address: &Arc<str>, news: Result<Announcement, Fault>) {
         let Some(contact) = self.contacts.get_mut(address) else { return };
         let leading = news.as_ref().is_ok_and(|announcement| announcement.leading);
         if let Err(fault) = &news
             && contact.heard.as_ref().err() != Some(fault)
         {
-            tracing::info!(head = contact.name, %address, "not answering: {fault}");
+            tracing::info!(head = contact.name, %address, "not answering: {}", fault.text);
         }
         contact.heard = news
             .map(|announcement| (announcement.cluster.map_or(0, |cluster| cluster.epoch), announcement.term));
@@ -97,13 +110,17 @@ impl Known {
         current.max_by_key(|(_, contact)| contact.heard.clone().ok())
     }
 
+    pub fn any_refusing(&self) -> Option<(&Arc<str>, &Contact)> {
+        self.contacts.iter().find(|(_, contact)| contact.heard.as_ref().is_err_and(|fault| fault.is_refusal))
+    }
+
     pub fn trouble(&self) -> Option<String> {
         let is_member =
             |name| self.cluster.as_ref().is_none_or(|cluster| cluster.member_named(name).is_some());
         let heads = self.contacts.values().filter(|contact| is_member(&contact.name)).map(|contact| {
             match &contact.heard {
                 Ok(_) => format!("{} answers", contact.name),
-                Err(fault) => format!("{} does not answer ({fault})", contact.name),
+                Err(fault) => format!("{} does not answer ({})", contact.name, fault.text),
             }
         });
         let heads: Vec<String> = heads.collect();

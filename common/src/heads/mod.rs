@@ -17,12 +17,17 @@ use tokio::{
     task::{AbortHandle, JoinSet},
     time,
 };
+use tonic::{Code, Status};
 
 pub use dial::{Client, FRAME_BYTES, describe, dial, root_cause};
-use known::Known;
+use known::{Fault, Known};
 pub use renewal::enrol;
 
-use crate::{config::Config, files, identity::Credentials};
+use crate::{
+    config::Config,
+    files,
+    identity::{Credentials, EXPIRED},
+};
 
 const PATIENCE: Duration = Duration::from_secs(5);
 /// Members notice a broken connection sooner, since a healed network does not wake TCP from its back-off.
@@ -87,7 +92,7 @@ impl Heads {
             .clone()
     }
 
-    /// The leader, or after a short wait any head that answers. None if none does.
+    /// The leader, or after a short wait any head that answers, if only to say that this host is revoked.
     pub async fn leader(&self) -> Option<(Client, Attempt)> {
         if self.known.borrow().leader().is_none() {
             let _ = time::timeout(
@@ -97,7 +102,8 @@ impl Heads {
             .await;
         }
         let known = self.known.borrow();
-        let (address, contact) = known.leader().or_else(|| known.any_answering())?;
+        let (address, contact) =
+            known.leader().or_else(|| known.any_answering()).or_else(|| known.any_refusing())?;
         Some((contact.client.clone(), Attempt(Arc::clone(address))))
     }
 
@@ -112,7 +118,8 @@ impl Heads {
 
     /// For a user: why there is no leader. None if there is one.
     pub fn trouble(&self) -> Option<String> {
-        self.known.borrow().trouble()
+        let trouble = self.known.borrow().trouble()?;
+        Some(if self.credentials.borrow().certificate.has_expired() { EXPIRED.into() } else { trouble })
     }
 
     /// A connection of its own, for Raft.
@@ -188,7 +195,11 @@ impl Heads {
                 }
                 Ok(())
             };
-            let fault = listen.await.map_or_else(|status| describe(&status), |()| "it hung up".into());
+            let failed = |status: Status| Fault {
+                text: describe(&status),
+                is_refusal: status.code() == Code::PermissionDenied,
+            };
+            let fault = listen.await.map_or_else(failed, |()| "it hung up".into());
             self.known.send_modify(|known| known.hear(&address, Err(fault)));
             time::sleep(pause).await;
             pause = (2 * pause).min(if self.known.borrow().leader().is_some() {

@@ -9,7 +9,7 @@ use tokio::time;
 use super::{Client, Heads, describe};
 use crate::{
     clock,
-    identity::{Authority, Credentials, Key},
+    identity::{Authority, Credentials, EXPIRED, Key},
 };
 
 const CALL_TIMEOUT: Duration = Duration::from_secs(5);
@@ -55,7 +55,10 @@ impl Heads {
     pub(super) async fn keep_certified(&self) -> Infallible {
         loop {
             let old = self.credentials();
-            let mut wait = old.certificate.renew_at() - clock::now();
+            // A head's own certificate follows a lifetime that has been shortened since.
+            let by_configuration =
+                old.certificate.issued + self.config.server.certificate_lifetime.as_secs() as i64 / 2;
+            let mut wait = old.certificate.renew_at().min(by_configuration) - clock::now();
             if wait <= 0 {
                 let Err(error) = self.renew(&old).await else { continue };
                 tracing::warn!("cannot renew this host's certificate: {error:#}");
@@ -78,6 +81,7 @@ impl Heads {
                 authority.issue(&terms).and_then(|new| new.save(&dir).map(|()| new))?
             }
             None => {
+                anyhow::ensure!(!old.certificate.has_expired(), EXPIRED);
                 let contacts = self.known.borrow().contacts.clone();
                 enrol(
                     contacts.into_iter().map(|(address, contact)| (address.to_string(), contact.client)),

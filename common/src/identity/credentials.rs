@@ -1,14 +1,10 @@
 //! What a daemon proves itself with, and checks its peers against.
 
-use std::{
-    fs::{self, DirBuilder},
-    os::unix::fs::DirBuilderExt,
-    path::Path,
-};
+use std::{fs, path::Path};
 
 use anyhow::{Context, Result};
 use rcgen::KeyPair;
-use rustls_pki_types::{CertificateDer, pem::PemObject};
+use rustls_pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject};
 use tonic::transport::{self, ClientTlsConfig, ServerTlsConfig};
 
 use super::{Certificate, HEAD_DNS_NAME};
@@ -47,21 +43,23 @@ impl Credentials {
     pub fn from_pem(ca_pem: String, host_pem: String) -> Result<Self> {
         let certificate =
             CertificateDer::from_pem_slice(host_pem.as_bytes()).ok().and_then(|der| Certificate::of(&der));
-        Ok(Self { certificate: certificate.context("it is not a Qorum certificate")?, ca_pem, host_pem })
+        let certificate = certificate.with_context(|| format!("{HOST_FILE} holds no Qorum certificate"))?;
+        PrivateKeyDer::from_pem_slice(host_pem.as_bytes())
+            .with_context(|| format!("{HOST_FILE} holds no key"))?;
+        CertificateDer::from_pem_slice(ca_pem.as_bytes())
+            .with_context(|| format!("{CA_FILE} holds no certificate"))?;
+        Ok(Self { certificate, ca_pem, host_pem })
     }
 
     pub fn load(dir: &Path) -> Result<Self> {
-        let read = |name| {
-            let path = dir.join(name);
-            fs::read_to_string(&path).with_context(|| format!("cannot read {}", path.display()))
-        };
-        Self::from_pem(read(CA_FILE)?, read(HOST_FILE)?)
-            .with_context(|| format!("cannot use {}", dir.join(HOST_FILE).display()))
+        let read = |name| fs::read_to_string(dir.join(name)).with_context(|| format!("cannot read {name}"));
+        let load = || Self::from_pem(read(CA_FILE)?, read(HOST_FILE)?);
+        load().with_context(|| format!("cannot use the credentials in {}", dir.display()))
     }
 
     pub fn save(&self, dir: &Path) -> Result<()> {
         let write = || {
-            DirBuilder::new().recursive(true).mode(0o700).create(dir)?;
+            files::create_private_folder(dir)?;
             files::write_private(&dir.join(CA_FILE), &self.ca_pem)?;
             files::write_private(&dir.join(HOST_FILE), &self.host_pem)
         };

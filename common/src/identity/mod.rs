@@ -10,10 +10,12 @@ use rustls_pki_types::CertificateDer;
 pub use authority::Authority;
 pub use credentials::{Credentials, Key};
 
-use crate::BadValue;
+use crate::{BadValue, clock};
 
 /// Only the certificates of Raft members carry this name, so no other host can pose as a head.
 const HEAD_DNS_NAME: &str = "head.qorum.invalid";
+/// For the user of a host that the heads no longer accept.
+pub const EXPIRED: &str = "this host's certificate has expired: it needs `qorum join` with a new token";
 const SCHEME: &str = "qorum://";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -92,6 +94,10 @@ impl Certificate {
             self;
         let purpose = if *is_invitation { "invitation" } else { "host" };
         format!("{SCHEME}{cluster:016x}/{purpose}/{role}/{host}/{generation}/{issued}/{expires}")
+    }
+
+    pub fn has_expired(&self) -> bool {
+        self.expires < clock::now()
     }
 
     pub fn renew_at(&self) -> i64 {

@@ -1,16 +1,16 @@
 //! The data folder's layout, and the small files that say what it is.
 
 use std::{
-    fs::{self, DirBuilder},
-    os::unix::fs::DirBuilderExt,
+    fs,
+    num::NonZeroU32,
     path::{Path, PathBuf},
 };
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use qorum_common::files;
 use qorum_state::State;
 
-use super::snapshot;
+use super::{snapshot, watermark::Watermark};
 use crate::head::log::Position;
 
 const FORMAT: &str = "1";
@@ -40,9 +40,13 @@ impl Folder {
         self.0.join("store")
     }
 
-    /// Exists once the log and the store do, so that a missing one is noticed and not made afresh.
-    pub(super) fn opened_marker(&self) -> PathBuf {
-        self.0.join("opened")
+    pub(super) fn watermark(&self) -> PathBuf {
+        self.0.join("reached")
+    }
+
+    /// Exists until the log and the store do. After that a missing one is noticed, and not made afresh.
+    pub(super) fn unopened_marker(&self) -> PathBuf {
+        self.0.join("unopened")
     }
 
     fn retired_marker(&self) -> PathBuf {
@@ -55,7 +59,9 @@ impl Folder {
         let fresh = Self(self.0.with_extension("new"));
         let create = || -> Result<()> {
             let _ = fs::remove_dir_all(&fresh.0);
-            DirBuilder::new().recursive(true).mode(0o700).create(&fresh.0)?;
+            files::create_private_folder(&fresh.0)?;
+            files::write_private(&fresh.unopened_marker(), "")?;
+            Watermark::create(&fresh.watermark())?;
             fresh.set_member(fill(&fresh)?)?;
             files::write_private(&fresh.0.join("format"), format!("{FORMAT}\n"))?;
             Ok(files::rename_durably(&fresh.0, &self.0)?)
@@ -103,8 +109,9 @@ impl Folder {
 
     /// Whether this release can read it at all.
     pub(super) fn check_format(&self) -> Result<Result<()>> {
+        ensure!(self.0.exists(), "it is missing");
         let format = self.read("format")?;
-        ensure!(format.parse::<u32>().is_ok(), "its format file is garbled");
+        ensure!(format.parse::<NonZeroU32>().is_ok(), "its format file is garbled");
         Ok(match format == FORMAT {
             true => Ok(()),
             false => Err(anyhow::anyhow!(
@@ -123,11 +130,9 @@ impl Folder {
         let _ = fs::remove_file(self.retired_marker());
     }
 
-    pub(crate) fn check_not_retired(&self) -> Result<()> {
-        match fs::read_to_string(self.retired_marker()) {
-            Ok(reason) => bail!("{reason}"),
-            Err(_) => Ok(()),
-        }
+    /// Why it was retired, if it was.
+    pub fn retirement(&self) -> Option<String> {
+        fs::read(self.retired_marker()).ok().map(|reason| String::from_utf8_lossy(&reason).into())
     }
 
     fn read(&self, name: &str) -> Result<String> {

@@ -9,15 +9,16 @@ pub mod snapshot;
 mod space;
 mod store;
 mod tables;
+mod watermark;
 
 use std::{
-    fs::File,
-    io::{Seek, Write},
+    fs::{self, File},
+    io::Write,
     sync::{Mutex, mpsc},
 };
 
 use anyhow::{Context, Result, anyhow, ensure};
-use qorum_common::files;
+use qorum_common::job_id::JobId;
 use qorum_state::State;
 
 use crate::head::{Install, Recovered, log::Position};
@@ -28,6 +29,7 @@ use snapshot::{Item, Loaded};
 pub use space::Space;
 pub use store::{Store, Work};
 use tables::Tables;
+use watermark::Watermark;
 
 pub struct Disk {
     pub folder: Folder,
@@ -63,18 +65,19 @@ impl Disk {
         }
         folder.check_format()?.map_err(Unopened::Unable)?;
         let space = Space::open(folder.path()).map_err(Unopened::Unable)?;
-        let is_new = !folder.opened_marker().exists();
+        let is_new = folder.unopened_marker().exists();
         let log = RaftLog::new(database::open(&folder.log(), raft_log::CACHE_BYTES, is_new)?)?;
         let tables = Tables::new(database::open(&folder.store(), tables::CACHE_BYTES, is_new)?)?;
         let Loaded { state, position, bytes } = snapshot::load(&folder.snapshot())?;
         if is_new {
             tables.sync_through(position.index)?;
-            files::write_private(&folder.opened_marker(), "").map_err(anyhow::Error::from)?;
+            fs::remove_file(folder.unopened_marker()).map_err(anyhow::Error::from)?;
         }
-        let (hard_state, terms) = log.recover(position, tables.written()?)?;
+        let (watermark, reached) = Watermark::open(&folder.watermark())?;
+        let (hard_state, terms) = log.recover(position, reached.max(tables.written()?))?;
         tables.check_covers(position.index)?;
         let (store, store_queue) = Store::new(tables)?;
-        let appender = log.appender(&hard_state, &terms);
+        let appender = log.appender(&hard_state, &terms, watermark);
         let recovered = Recovered {
             member: folder.member()?,
             state,
@@ -98,7 +101,7 @@ impl Disk {
         Ok(bytes)
     }
 
-    /// The state with the whole store, which may be ahead of it.
+    /// The state with the store as it was then. The store goes on changing meanwhile.
     pub fn export(
         &self,
         out: impl Write,
@@ -106,7 +109,13 @@ impl Disk {
         state: &State,
         more: Option<Item>,
     ) -> Result<()> {
-        snapshot::write(out, position, state, self.store.export(state).chain(more.map(Ok))).map(drop)
+        let stored = self.store.export(state).filter(|item| match item {
+            Ok(Item::Finished(job)) => {
+                has_finished(state, JobId { sequence: job.sequence, index: job.index })
+            }
+            _ => true,
+        });
+        snapshot::write(out, position, state, stored.chain(more.map(Ok))).map(drop)
     }
 
     /// Where a snapshot from the leader waits. It has no name, so a crash leaves nothing.
@@ -115,9 +124,14 @@ impl Disk {
     }
 
     /// The store first: it may always be ahead of the snapshot, but never behind.
-    pub fn install(&self, Install { position, state, store: mut file }: Install<File>) -> Result<()> {
-        file.rewind()?;
+    pub fn install(&self, Install { position, state, store: file }: Install<File>) -> Result<()> {
         self.store.import(file)?;
         self.save_snapshot(position, &state).map(drop)
     }
+}
+
+fn has_finished(state: &State, id: JobId) -> bool {
+    let array = state.jobs.get(JobId::whole(id.sequence)).and_then(|job| job.array.as_ref());
+    let is_waiting = array.zip(id.index).is_some_and(|(array, index)| array.is_waiting(index));
+    id.sequence < state.next_sequence && state.jobs.get(id).is_none() && !is_waiting
 }

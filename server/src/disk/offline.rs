@@ -1,10 +1,10 @@
 //! What is done to a data folder while no server runs on it: restoring a backup, and recovering.
 
-use std::{fs::File, io::Read, path::Path, thread};
+use std::{collections::HashSet, fs::File, path::Path, sync::Arc, thread};
 
 use anyhow::{Context, Result, bail, ensure};
 use qorum_proto::Member;
-use qorum_state::{Event, State};
+use qorum_state::{Digest, Event, Shelf, State};
 
 use super::{
     Disk, Folder, Opened, database,
@@ -27,16 +27,22 @@ pub struct Backup {
     pub authority: Option<String>,
 }
 
-pub fn inspect_backup(from: impl Read) -> Result<Backup> {
-    let mut authority = None;
-    let loaded = snapshot::read(from, |item| {
-        if let Item::Authority(pem) = item {
-            authority = Some(pem);
+pub fn inspect_backup(path: &Path) -> Result<Backup> {
+    let (mut authority, mut blobs) = (None, HashSet::new());
+    let Loaded { state, .. } = snapshot::read(&File::open(path)?, |item| {
+        match item {
+            Item::Authority(pem) => authority = Some(pem),
+            Item::Program(blob) | Item::Environment(blob) => {
+                _ = blobs.insert(Digest::from_bytes(&blob.digest))
+            }
+            _ => {}
         }
         Ok(())
     })?;
-    ensure!(loaded.state.cluster.version <= qorum_state::VERSION, "it needs a later release of Qorum");
-    Ok(Backup { state: loaded.state, authority })
+    ensure!(state.cluster.version <= qorum_state::VERSION, "it needs a later release of Qorum");
+    let is_whole = |shelf| state.jobs.blobs(shelf).keys().all(|digest| blobs.contains(digest));
+    ensure!(is_whole(Shelf::Programs) && is_whole(Shelf::Environments), "it lacks the scripts of its jobs");
+    Ok(Backup { state, authority })
 }
 
 pub fn restore(backup: &Path, folder: &Folder, start: NewStart) -> Result<()> {
@@ -52,7 +58,6 @@ pub fn restore(backup: &Path, folder: &Folder, start: NewStart) -> Result<()> {
 /// A member's state with its whole log applied, committed or not: any of it may have been acknowledged.
 pub struct Survivor {
     pub state: State,
-    pub member: u64,
     pub position: Position,
     disk: Disk,
     opened: Opened,
@@ -79,16 +84,16 @@ impl Survivor {
                 events.push((entry.index, applied));
             }
         }
-        Ok(Self { state, member: opened.recovered.member, position, disk, opened, events })
+        Ok(Self { state, position, disk, opened, events })
     }
 
     /// Makes this member the whole cluster.
     pub fn take_over(self, start: NewStart) -> Result<()> {
-        let Self { mut state, position, disk, opened, events, .. } = self;
+        let Self { mut state, position, disk, opened, events } = self;
         let member = state.break_with_the_past(start.member, start.time, start.skipped_ids);
         let position = Position { index: position.index + 1, ..position };
-        let disk = std::sync::Arc::new(disk);
-        let (writer, name) = (std::sync::Arc::clone(&disk), state.name().to_owned());
+        let disk = Arc::new(disk);
+        let (writer, name) = (Arc::clone(&disk), state.name().to_owned());
         thread::spawn(move || writer.store.write(opened.store_queue, &name, &writer.space));
         ensure!(disk.space.has_room_for_job(state.saved_bytes()), "the disk is too full: make room first");
         events.into_iter().for_each(|(index, events)| disk.store.add(index, events));

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 use protobuf::Message;
 use raft::eraftpb::{Entry, HardState};
 
-use super::{Disk, database::Table};
+use super::{Disk, database::Table, watermark::Watermark};
 use crate::head::{
     LogWrite,
     log::{LogReader, Position, Terms},
@@ -29,6 +29,7 @@ pub struct Appender {
     log: RaftLog,
     hard_state: HardState,
     last_index: u64,
+    watermark: Watermark,
 }
 
 impl RaftLog {
@@ -36,8 +37,8 @@ impl RaftLog {
         Ok(Self { entries: Table::open(&database, "entries")?, database })
     }
 
-    /// The vote, and the entries that follow a snapshot. They once reached at least `applied`.
-    pub fn recover(&self, snapshot: Position, applied: u64) -> Result<(HardState, Terms)> {
+    /// The vote, and the entries that follow a snapshot. They once got as far as `reached`.
+    pub fn recover(&self, snapshot: Position, reached: u64) -> Result<(HardState, Terms)> {
         let vote = self.database.get(VOTE_KEY)?.map(|vote| HardState::parse_from_bytes(&vote)).transpose()?;
         let mut terms = Terms::after(snapshot);
         for entry in self.from(snapshot.index) {
@@ -51,7 +52,7 @@ impl RaftLog {
                 terms.push(Position { index, term });
             }
         }
-        let known = applied.max(vote.as_ref().map_or(0, |vote| vote.commit));
+        let known = reached.max(vote.as_ref().map_or(0, |vote| vote.commit));
         ensure!(
             terms.last_index() >= known,
             "the log ends at entry {}, and once reached {known}",
@@ -62,8 +63,9 @@ impl RaftLog {
         Ok((vote.unwrap_or_default(), terms))
     }
 
-    pub fn appender(&self, hard_state: &HardState, terms: &Terms) -> Appender {
-        Appender { log: self.clone(), hard_state: hard_state.clone(), last_index: terms.last_index() }
+    pub fn appender(&self, hard_state: &HardState, terms: &Terms, watermark: Watermark) -> Appender {
+        let (hard_state, last_index) = (hard_state.clone(), terms.last_index());
+        Appender { log: self.clone(), hard_state, last_index, watermark }
     }
 
     pub fn compact(&self, through_index: u64) -> Result<()> {
@@ -101,8 +103,9 @@ impl Appender {
         let (term, vote) = write.vote;
         self.save(HardState { term, vote, ..self.hard_state.clone() })?;
         if let Some(install) = write.install.take() {
-            self.last_index = install.position.index;
             self.sync()?;
+            self.watermark.clear()?;
+            self.last_index = install.position.index;
             disk.install(install)?;
             self.log.entries.remove_from(&[])?;
         }
@@ -112,6 +115,7 @@ impl Appender {
             }
             let key = entry.index.to_be_bytes();
             if entry.index <= self.last_index {
+                self.watermark.clear()?;
                 self.log.entries.remove_from(&key)?;
             }
             self.log.entries.put(&key, &entry.write_to_bytes()?)?;
@@ -129,6 +133,8 @@ impl Appender {
     }
 
     pub fn sync(&self) -> Result<()> {
-        Ok(self.log.database.flush().map(drop)?)
+        self.log.database.flush()?;
+        self.watermark.raise(self.last_index);
+        Ok(())
     }
 }

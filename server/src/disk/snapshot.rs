@@ -3,7 +3,7 @@
 
 use std::{
     fs::{self, File},
-    io::{BufReader, BufWriter, Read, Write},
+    io::{BufReader, BufWriter, Read, Seek, Write},
     path::Path,
 };
 
@@ -41,35 +41,47 @@ pub fn write(
         hasher.update(&frame);
         out.write_all(&frame)?;
     }
-    let checksum = Item::Checksum(Bytes::copy_from_slice(hasher.finalize().as_bytes()));
-    frame::write(&mut out, &SnapshotItem { kind: Some(checksum) })?;
+    out.write_all(&checksum_frame(&hasher))?;
     out.flush()?;
     Ok(hasher.count())
 }
 
-/// Hands over each item that is not part of the state. The checksum is checked only after the last.
-pub fn read(from: impl Read, mut more: impl FnMut(Item) -> Result<()>) -> Result<Loaded> {
-    let mut from = BufReader::with_capacity(BUFFER_BYTES, from);
-    let (mut state, mut position, mut hasher) =
-        (State::default(), Position::default(), blake3::Hasher::new());
+fn checksum_frame(hasher: &blake3::Hasher) -> Vec<u8> {
+    let checksum = Item::Checksum(Bytes::copy_from_slice(hasher.finalize().as_bytes()));
+    frame::encode(&SnapshotItem { kind: Some(checksum) })
+}
+
+/// Gives the size. It comes before any decoding, since the state trusts what it loads.
+fn check(mut file: &File) -> Result<u64> {
+    let mut hasher = blake3::Hasher::new();
+    let bytes = file.metadata()?.len().saturating_sub(checksum_frame(&hasher).len() as u64);
+    file.rewind()?;
+    hasher.update_reader(file.take(bytes))?;
+    let mut end = Vec::new();
+    file.read_to_end(&mut end)?;
+    ensure!(end == checksum_frame(&hasher), "it is cut short or altered: its checksum is wrong");
+    file.rewind()?;
+    Ok(bytes)
+}
+
+/// Reads from the start, and hands over each item that is not part of the state.
+pub fn read(file: &File, mut more: impl FnMut(Item) -> Result<()>) -> Result<Loaded> {
+    let bytes = check(file)?;
+    let mut from = BufReader::with_capacity(BUFFER_BYTES, file);
+    let (mut state, mut position) = (State::default(), Position::default());
     loop {
-        let body =
-            frame::read_body(&mut from, limits::MESSAGE_BYTES).context("it is cut short or garbled")?;
-        match SnapshotItem::decode(body.clone())?.kind.context("it holds an item of an unknown kind")? {
+        let item: SnapshotItem = frame::read(&mut from, limits::MESSAGE_BYTES)?;
+        match item.kind.context("it needs a later release of Qorum")? {
             Item::Position(at) => position = Position { index: at.index, term: at.term },
             Item::State(record) => state.load(record)?,
-            Item::Checksum(checksum) => {
-                ensure!(hasher.finalize() == *checksum, "its checksum is wrong");
-                return Ok(Loaded { state, position, bytes: hasher.count() });
-            }
+            Item::Checksum(_) => return Ok(Loaded { state, position, bytes }),
             item => more(item)?,
         }
-        hasher.update(&frame::header(body.len())).update(&body);
     }
 }
 
 pub fn load(path: &Path) -> Result<Loaded> {
-    let loaded = File::open(path).map_err(Into::into).and_then(|file| read(file, |_| Ok(())));
+    let loaded = File::open(path).map_err(Into::into).and_then(|file| read(&file, |_| Ok(())));
     loaded.with_context(|| format!("cannot read {}", path.display()))
 }
 

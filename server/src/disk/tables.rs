@@ -79,7 +79,7 @@ impl Tables {
 
     /// Adds what a snapshot holds, and drops the blobs that nothing needs after it.
     pub fn import(&self, snapshot: File) -> Result<Loaded> {
-        let loaded = snapshot::read(snapshot, |item| match item {
+        let loaded = snapshot::read(&snapshot, |item| match item {
             Item::Program(blob) => {
                 self.add_blob(Shelf::Programs, Digest::from_bytes(&blob.digest), &blob.content)
             }

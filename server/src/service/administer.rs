@@ -53,7 +53,13 @@ impl Service {
     /// Only begins it. The caller watches for the result.
     pub(super) async fn hand_over(&self, caller: &Caller, to: &str) -> Result<Reply, Status> {
         let view = self.handle.read().await?;
+        let reports = self.handle.status().await.members;
+        let answers = |id| reports.iter().any(|report| report.id == id && report.answering);
         Ok(match State::may_administer(caller).and_then(|()| view.state.known_member(to)) {
+            // An attempt holds up every change until it fails.
+            Ok(member) if !answers(member.id) => {
+                refused(error::INVALID_REQUEST.because(format!("{to} is not answering")))
+            }
             Ok(member) if member.suffrage() == Suffrage::Voter => {
                 self.handle.send(Input::HandOver(member.id));
                 Reply::default()
@@ -69,6 +75,11 @@ impl Service {
         }
         let pin = self.disk.store.pin().await;
         let view = self.handle.read().await?;
+        let is_witness = view.state.cluster.member(self.handle.member).is_some_and(|me| me.witness);
+        if is_witness && self.handle.standing.borrow().could_hand_over {
+            // The command tries again, and finds a head within ten seconds.
+            return Err(Status::unavailable("the witness leads for now, and it lacks the CA's key"));
+        }
         let (queue, pieces) = mpsc::channel(QUEUED_PIECES);
         let (disk, authority) =
             (Arc::clone(&self.disk), self.authority.as_ref().map(Authority::to_pem).map(Item::Authority));

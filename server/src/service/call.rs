@@ -12,7 +12,7 @@ use qorum_common::{
     size::Size,
 };
 use qorum_proto::{
-    Ask, Blob, Caller, EncodedReply, Forwarded, Query, Refusal, Reply, Request, Setting, Submission, Submit,
+    Ask, Blob, Caller, EncodedReply, Forwarded, Query, Refusal, Reply, Setting, Submission, Submit,
     administer, ask, job_action, request::Body,
 };
 use qorum_state::Answer;
@@ -42,8 +42,7 @@ impl Service {
         forwarded: Forwarded,
     ) -> Result<Streamed<EncodedReply>, Status> {
         let Forwarded { uid, user, group, request } = forwarded;
-        let request =
-            Request::decode(request).map_err(|error| Status::invalid_argument(error.to_string()))?;
+        let request = super::metered::decode(request)?;
         let named = |entry: &String| entry.split_once('@') == Some((&user, &relay.host));
         let administrator = (uid == 0 && relay.role == Role::Head) || self.administrators.iter().any(named);
         let caller = Caller {

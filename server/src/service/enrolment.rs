@@ -1,6 +1,9 @@
 //! How hosts get certificates, and how heads become members.
 
-use qorum_common::identity::{Certificate, Identity, Role};
+use qorum_common::{
+    config,
+    identity::{Certificate, Identity, Role},
+};
 use qorum_proto::{Ask, EnlistRequest, Enlisted, EnrolRequest, Enrolled, Member, ask};
 use qorum_state::Answer;
 use tonic::Status;
@@ -30,6 +33,7 @@ impl Service {
         Identity { role, host }: Identity,
         request: EnlistRequest,
     ) -> Result<Enlisted, Status> {
+        self.check_address(&host, &request.address).await?;
         let key = digest(&[&request.id.to_be_bytes(), &b"\0"[..], host.as_bytes()]).into();
         let member = Member {
             name: host.clone(),
@@ -50,5 +54,21 @@ impl Service {
             .ok_or_else(|| Status::failed_precondition("it was removed again at once"))?
             .id;
         Ok(Enlisted { member, cluster: Some(cluster) })
+    }
+
+    /// Every host will dial it. An empty one is left to each host's configuration.
+    async fn check_address(&self, host: &str, address: &str) -> Result<(), Status> {
+        if address.is_empty() {
+            return Ok(());
+        }
+        config::port_of(address).map_err(|error| Status::failed_precondition(error.to_string()))?;
+        let view = self.handle.read().await?;
+        let mut members = view.state.cluster.members.iter();
+        match members.find(|other| other.address == address && other.name != host) {
+            Some(other) => {
+                Err(Status::failed_precondition(format!("{address} is the address of {}", other.name)))
+            }
+            None => Ok(()),
+        }
     }
 }

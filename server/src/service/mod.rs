@@ -6,6 +6,7 @@ mod call;
 mod changes;
 mod enrolment;
 mod link;
+mod metered;
 mod peers;
 mod pieces;
 mod port;
@@ -21,10 +22,9 @@ use std::{
 
 use anyhow::Result;
 use qorum_common::{
-    clock,
     config::Config,
     heads::Heads,
-    identity::{Authority, Certificate, Role},
+    identity::{Authority, Certificate, EXPIRED, Role},
 };
 use qorum_proto::{
     Announcement, Change, Changed, EncodedReply, EnlistRequest, Enlisted, EnrolRequest, Enrolled, Forwarded,
@@ -85,8 +85,8 @@ impl Service {
     }
 
     fn check_current(&self, certificate: &Certificate) -> Result<(), Status> {
-        if certificate.expires < clock::now() {
-            return Err(Status::permission_denied("this host's certificate has expired"));
+        if certificate.has_expired() {
+            return Err(Status::permission_denied(EXPIRED));
         }
         match self.handle.standing.borrow().cluster.generation_of(&certificate.identity.host) {
             current if certificate.generation < current => Err(revoked()),

@@ -1,11 +1,6 @@
 //! Traffic between members: a stream of Raft messages each way between each pair, and snapshots.
 
-use std::{
-    collections::HashMap,
-    io::{Seek, Write},
-    sync::Arc,
-    time::Duration,
-};
+use std::{collections::HashMap, io::Write, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result, ensure};
 use protobuf::Message as _;
@@ -158,7 +153,7 @@ impl Service {
         let (queue, mut pieces) = mpsc::channel::<bytes::Bytes>(QUEUED_PIECES);
         let disk = Arc::clone(&self.disk);
         let storing = spawn_blocking(move || {
-            let (mut file, mut bytes) = (disk.incoming_file()?, 0);
+            let (file, mut bytes) = (disk.incoming_file()?, 0);
             let mut paced = snapshot::Paced::new(&file);
             while let Some(piece) = pieces.blocking_recv() {
                 bytes += piece.len() as u64;
@@ -169,7 +164,6 @@ impl Service {
                 );
                 paced.write_all(&piece)?;
             }
-            file.rewind()?;
             let loaded = snapshot::read(&file, |_| Ok(())).context("the snapshot did not arrive whole")?;
             Ok(Install { position: loaded.position, state: Box::new(loaded.state), store: file })
         });

@@ -58,6 +58,12 @@ impl State {
     pub(crate) fn remove_member(&mut self, caller: &Caller, host: &str) -> Result<(), Refusal> {
         Self::may_administer(caller)?;
         self.known_member(host)?;
+        // A witness alone could admit no new head, and has no administrator.
+        if self.cluster.voters().all(|voter| voter.leaving || voter.witness || voter.name == host) {
+            return Err(
+                error::INVALID_REQUEST.because(format!("{host} is the only head left: add another first"))
+            );
+        }
         self.dismiss(host)
     }
 
