@@ -99,6 +99,14 @@ impl Sandbox {
         }))
     }
 
+    /// Leaves under 1 MiB free on a small disk, with a file named `filler`.
+    #[track_caller]
+    pub fn nearly_fill(&self, disk: &str) {
+        self.ok(&format!(
+            "fallocate -l $(($(df -B1 --output=avail {disk} | tail -1) - 1000000)) {disk}/filler"
+        ));
+    }
+
     #[track_caller]
     pub fn is_down(&self, node: &str) -> bool {
         let nodes = self.json(&format!("pbsnodes -F json {node}"));

@@ -37,7 +37,7 @@ fn a_full_disk_refuses_new_jobs_still_deletes_and_loses_nothing() {
         let running = cluster.start_gated("running");
         let mut held: Vec<_> = (0..20).map(|_| cluster.ok("qsub -h -N kept -- /bin/true")).collect();
 
-        cluster.ok("fallocate -l $(($(df -B1 --output=avail small | tail -1) - 1000000)) small/filler");
+        cluster.nearly_fill("small");
         // The server may take a moment to notice.
         let complaint = loop {
             let outcome = cluster.run("qsub -h -N kept -- /bin/true");

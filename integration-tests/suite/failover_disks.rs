@@ -48,19 +48,19 @@ fn outlives_a_full_disk(choose: fn(leader: &str) -> &str) {
         let cluster = Cluster::with_failover(sandbox, "");
         let (running, leader) = (cluster.start_gated("running"), cluster.await_whole());
         let server = choose(&leader);
-        let fill = || cluster.refused(&format!("head -c 64M /dev/zero >>dir/{server}/data/filler"));
+        let disk = format!("dir/{server}/data");
         let mut printed = submit(&cluster, 5);
-        fill();
+        cluster.nearly_fill(&disk);
         printed.extend(submit(&cluster, 5));
         await_trouble(&cluster, server, "is short of disk");
         // This takes the place of its ballast too, and then the log outgrows whatever is left.
-        fill();
+        cluster.refused(&format!("head -c 64M /dev/zero >>{disk}/filler"));
         for script in 0..12 {
             let line = format!("(echo {script}; head -c 750000 /dev/urandom | base64) | qsub -h -N kept");
             printed.push(cluster.ok(&line));
         }
         running.finish(3);
-        cluster.ok(&format!("rm dir/{server}/data/filler"));
+        cluster.ok(&format!("rm {disk}/filler"));
         check_recovery(&cluster, server, printed);
     });
 }
