@@ -93,6 +93,9 @@ impl Steward {
     }
 
     /// Removals come first, so that a dead member does not raise the majority needed.
+    ///
+    /// A voter leaves as a learner. It stops once it hears that it is gone, and by then the others have on
+    /// disk that it lost its vote, so that none of them waits for that vote after a restart.
     fn next_change(&self, cluster: &Cluster, group: &Group) -> Option<SetSuffrage> {
         let can_go = |member: &Member| {
             let staying = cluster.voters().filter(|voter| voter.id != member.id);
@@ -101,7 +104,8 @@ impl Steward {
             member.id != group.me && 2 * answering.count() > staying.count()
         };
         let steps = cluster.members.iter().filter_map(|member| match member.suffrage() {
-            _ if member.leaving => can_go(member).then_some((Suffrage::None, member.id)),
+            Suffrage::Voter if member.leaving => can_go(member).then_some((Suffrage::Learner, member.id)),
+            _ if member.leaving => Some((Suffrage::None, member.id)),
             Suffrage::None => Some((Suffrage::Learner, member.id)),
             Suffrage::Learner => {
                 self.fit_since.contains_key(&member.id).then_some((Suffrage::Voter, member.id))
