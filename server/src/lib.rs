@@ -8,6 +8,7 @@ pub mod disk;
 mod handle;
 pub mod head;
 mod listing;
+mod memory;
 pub mod orders;
 mod runner;
 mod service;
@@ -28,6 +29,7 @@ const FAREWELL: Duration = Duration::from_secs(2);
 /// Serves until something fails.
 pub async fn run(config: &Config, heads: Arc<Heads>) -> Result<Infallible> {
     name_crashing_entries();
+    memory::map_large_buffers();
     let folder = Folder::within(&config.data_dir);
     // sled answers some kinds of damage with a panic.
     let while_opening = Arc::new(refusal(&folder, config, anyhow!("reading it ended in a crash")));

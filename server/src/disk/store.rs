@@ -25,10 +25,12 @@ use super::{
     space::Space,
     tables::{Rows, Tables},
 };
-use crate::listing::Archivist;
+use crate::{listing::Archivist, memory};
 
 /// The writer lets work gather for this long, so that it wakes once for many jobs.
 const GATHER: Duration = Duration::from_millis(200);
+/// So long without work, and a burst is over.
+const LULL: Duration = Duration::from_secs(1);
 const WAIT_FOR_ROOM: Duration = Duration::from_secs(1);
 const JOB_BYTES: u64 = 2048;
 
@@ -148,7 +150,11 @@ impl Store {
     /// The writer's thread.
     pub fn write(&self, queue: mpsc::Receiver<Work>, server: &str, space: &Space) -> Result<()> {
         let mut archivist = Archivist::new(server);
-        while let Ok(first) = queue.recv() {
+        let after_a_lull = |_| {
+            memory::give_back();
+            queue.recv()
+        };
+        while let Ok(first) = queue.recv_timeout(LULL).or_else(after_a_lull) {
             if matches!(first, Work::Events(..)) {
                 thread::sleep(GATHER);
             }

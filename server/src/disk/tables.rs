@@ -16,7 +16,7 @@ use super::{
     snapshot::{self, Item, Loaded},
 };
 
-pub const CACHE_BYTES: u64 = 4 << 20;
+pub const CACHE_BYTES: u64 = 2 << 20;
 const WRITTEN_KEY: &str = "written";
 const SYNCED_KEY: &str = "synced";
 
