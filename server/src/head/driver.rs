@@ -159,7 +159,16 @@ impl<R: LogReader> Driver<R> {
         self.ticks += 1;
         // Ranks keep members from standing together, so chance is not needed, and a simulation can replay.
         self.node.raft.set_randomized_election_timeout(self.election_ticks);
-        self.node.tick();
+        if !self.would_lead_unsynced() {
+            self.node.tick();
+        }
+    }
+
+    /// raft-rs counts on a new leader's log being synced, since the requests for votes waited for that.
+    /// A sole voter sends none.
+    fn would_lead_unsynced(&self) -> bool {
+        let raft = &self.node.raft;
+        self.leading().is_none() && raft.prs().is_singleton() && raft.raft_log.persisted < self.last_index()
     }
 
     /// Whether a leader counts on entries that this member acknowledged and no longer has.
@@ -171,6 +180,9 @@ impl<R: LogReader> Driver<R> {
     }
 
     pub fn step(&mut self, message: Message) {
+        if message.msg_type == MessageType::MsgTimeoutNow && self.would_lead_unsynced() {
+            return;
+        }
         // A member that this one's id has replaced may still be written to at this address.
         if message.to == self.node.raft.id
             && let Err(error) = self.node.step(message)
