@@ -76,15 +76,18 @@ impl Links {
         for job in jobs.filter(|job| job.first_node() == Some(&name)) {
             let run = job.run();
             match (held.remove(&run), job.deleted_by.is_some()) {
-                (true, false) => self.order(&name, Order::SetWalltime { run, seconds: job.class.walltime }),
                 (false, _) if !self.is_same_boot(job) => {
                     self.give_up(job, Outcome::Lost, "the node restarted")
+                }
+                _ if job.failed_node().is_some() => {
+                    self.order(&name, Order::Kill { run, delay_seconds: 0, superseded: true })
                 }
                 // Even if it is not held: a Hello may come late, after a launch on a newer link. The End will tell.
                 (_, true) => self.order(
                     &name,
                     Order::Kill { run, delay_seconds: state.kill_delay(job), superseded: false },
                 ),
+                (true, false) => self.order(&name, Order::SetWalltime { run, seconds: job.class.walltime }),
                 (false, false) => self.launch(state, job),
             }
         }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use qorum_common::link::{DOWN_AFTER, PING_INTERVAL};
-use qorum_state::{Name, State};
+use qorum_state::{Name, Node, State};
 
 use super::driver::TICKS_PER_SECOND;
 
@@ -56,10 +56,14 @@ impl Silence {
         let has_failed = |name: &Name| {
             !is_up(name) && self.ticks - self.last_heard(name).max(self.last_outage) >= patience
         };
+        let has_runs_to_lose = |node: &Node| {
+            let mut jobs = node.jobs.keys().filter_map(|id| state.jobs.get(*id));
+            jobs.any(|job| job.failed_node().is_none() || job.first_node() == Some(&node.name))
+        };
         state
             .nodes
             .values()
-            .filter(|node| !node.jobs.is_empty() && has_failed(&node.name))
+            .filter(|node| has_failed(&node.name) && has_runs_to_lose(node))
             .map(|node| node.name.clone())
             .collect()
     }

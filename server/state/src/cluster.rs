@@ -141,8 +141,7 @@ impl State {
         // A run that its node lacks may have ended unrecorded, so it counts as lost, and is never launched again.
         for job in self.jobs.clone().iter() {
             if let Some(run) = &job.execution {
-                let execution =
-                    Execution { started: run.started, boot_id: String::new(), seats: run.seats.clone() };
+                let execution = Execution { boot_id: String::new(), ..Execution::clone(run) };
                 self.put(Job { execution: Some(Arc::new(execution)), ..Job::clone(job) });
             }
         }

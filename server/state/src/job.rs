@@ -48,13 +48,15 @@ pub struct Job {
     pub ending: Option<Box<Ending>>,
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Execution {
     pub started: i64,
     /// Of the first node, when the job was placed.
     pub boot_id: String,
     /// One for each chunk, in the order of the request. Never empty.
     pub seats: Vec<Seat>,
+    /// One of its nodes stopped answering. The run is superseded, and counts as lost however it ends.
+    pub failed_node: Option<Name>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -100,6 +102,11 @@ impl Job {
     /// The node whose MOM runs it.
     pub fn first_node(&self) -> Option<&Name> {
         self.execution.as_ref().map(|execution| &execution.seats[0].node)
+    }
+
+    /// The node whose silence has superseded the current run.
+    pub fn failed_node(&self) -> Option<&Name> {
+        self.execution.as_ref()?.failed_node.as_ref()
     }
 
     /// A subjob of this array, as it is before it starts.

@@ -67,6 +67,7 @@ impl State {
             started: now,
             boot_id: start.boot_id,
             seats: self.seats(&start.nodes),
+            failed_node: None,
         }));
         job.run_count += 1;
         job.modified = now;
@@ -94,6 +95,10 @@ impl State {
         for seat in job.execution.iter().flat_map(|execution| &execution.seats) {
             self.nodes[&seat.node].last_used = Some(self.now);
         }
+        if let Some(failed) = job.failed_node() {
+            let (outcome, note) = (Outcome::Lost.into(), format!("node {failed} stopped answering"));
+            end = End { outcome, note, ..End::default() };
+        }
         end.note.truncate(end.note.floor_char_boundary(NOTE_BYTES));
         let wanted = job.deleted_by.is_none();
         let exit_status = match end.outcome() {
@@ -119,14 +124,21 @@ impl State {
         );
     }
 
+    /// A run that began on another node is not over until that node says so, or fails too: while its lease
+    /// lasts, it could deliver output over that of a rerun.
     pub(crate) fn fail_node(&mut self, name: &str, events: &mut Vec<Event>) {
         let jobs = self.nodes.get(name).map(|node| node.jobs.clone()).unwrap_or_default();
         for job in jobs.keys() {
-            let Some(job) = self.jobs.get(*job) else { continue };
+            let Some(job) = self.jobs.get(*job).cloned() else { continue };
             let (Some(node), run) = (job.first_node().cloned(), job.run()) else { continue };
             events.push(Event::Superseded { node: node.clone(), run });
-            let (outcome, note) = (Outcome::Lost.into(), format!("node {name} stopped answering"));
-            self.end(&node, End { run: Some(run.into()), outcome, note, ..End::default() }, events);
+            self.change(&job, |job| {
+                let execution = job.execution.as_mut().expect("it has a first node");
+                Arc::make_mut(execution).failed_node.get_or_insert(name.into());
+            });
+            if *node == *name {
+                self.end(name, End { run: Some(run.into()), ..End::default() }, events);
+            }
         }
         events.push(Event::NodeFailed(name.into()));
     }

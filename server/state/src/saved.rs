@@ -120,7 +120,13 @@ impl State {
                     Some(Seat { node: self.nodes.get(name.as_str())?.name.clone(), slot })
                 };
                 let seats = saved.nodes.iter().zip(saved.slots).map(seat).collect::<Option<_>>()?;
-                Some(Arc::new(Execution { started: saved.started, boot_id: saved.boot_id, seats }))
+                let failed_node = saved.failed_node.map(Name::from);
+                Some(Arc::new(Execution {
+                    started: saved.started,
+                    boot_id: saved.boot_id,
+                    seats,
+                    failed_node,
+                }))
             }
             None => None,
         };
@@ -182,6 +188,7 @@ fn save_job(job: &Job) -> SavedJob {
             boot_id: execution.boot_id.clone(),
             nodes: execution.seats.iter().map(|seat| seat.node.to_string()).collect(),
             slots: execution.seats.iter().map(|seat| seat.slot).collect(),
+            failed_node: execution.failed_node.as_deref().map(str::to_owned),
         }),
         array: job.array.as_ref().map(|array| saved_job::Array {
             waiting: array.waiting.iter().flat_map(|range| [range.start, range.end]).collect(),

@@ -229,3 +229,17 @@ fn rights_from_a_compute_node_need_its_own_name_and_root_needs_acl_roots() {
     site.must("ana", management(Verb::Set, Object::Server, "", "acl_roots+=root@n1"));
     assert!(matches!(site.send(as_root(51)), Answer::Submitted { .. }));
 }
+
+#[test]
+fn a_job_that_loses_a_later_node_is_requeued_once_its_first_node_lets_go() {
+    let mut site = Site::with_nodes(2, 1);
+    let id = site.qsub("ana", "l.select=2:ncpus=1");
+    start(&mut site, id, "n1 n2");
+    site.apply(command::Kind::FailNode(qorum_proto::FailNode { name: "n2".into() }));
+    assert!(
+        site.events.iter().any(|event| matches!(event, Event::Superseded { node, .. } if &**node == "n1"))
+    );
+    assert_eq!(state_of(&site, id), Some(JobState::Running));
+    site.end(id, Outcome::Exited, 0);
+    assert_eq!(state_of(&site, id), Some(JobState::Queued));
+}
