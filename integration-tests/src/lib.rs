@@ -9,7 +9,7 @@ mod jobs;
 pub mod network;
 pub mod processes;
 mod sandbox;
-mod site;
+pub mod site;
 
 use std::{
     env,

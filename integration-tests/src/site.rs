@@ -46,11 +46,11 @@ impl Deref for Site {
     }
 }
 
-fn role_of(host: &str) -> &str {
+pub fn role_of(host: &str) -> &str {
     host.trim_end_matches(|c: char| c.is_ascii_digit())
 }
 
-fn daemon_of(host: &str) -> &'static str {
+pub fn daemon_of(host: &str) -> &'static str {
     match role_of(host) {
         "node" => "mom",
         "login" => "login",
@@ -58,15 +58,25 @@ fn daemon_of(host: &str) -> &'static str {
     }
 }
 
+/// The options that put a new host in its folder.
+pub fn folders_of(host: &str) -> String {
+    format!("--config {host}/qorum.toml --data-dir {host}/data --run-dir {host}/run")
+}
+
+/// Its PBS commands go through the host `login`.
+pub fn login_sandbox() -> Sandbox {
+    let sandbox = Sandbox::default();
+    for command in ["pbsnodes", "qdel", "qmgr", "qrls", "qselect", "qstat", "qsub"] {
+        symlink(program(), sandbox.path(".bin").join(command)).unwrap();
+    }
+    let socket = sandbox.path("login/run/relay.sock");
+    sandbox.with_variable("QORUM_SOCKET", socket.to_str().unwrap())
+}
+
 impl Default for Site {
     /// With no hosts yet.
     fn default() -> Self {
-        let sandbox = Sandbox::default();
-        for command in ["pbsnodes", "qdel", "qmgr", "qrls", "qselect", "qstat", "qsub"] {
-            symlink(program(), sandbox.path(".bin").join(command)).unwrap();
-        }
-        let socket = sandbox.path("login/run/relay.sock");
-        let sandbox = sandbox.with_variable("QORUM_SOCKET", socket.to_str().unwrap());
+        let sandbox = login_sandbox();
         Self { sandbox, daemons: RefCell::default(), orphans: RefCell::default(), ports: RefCell::default() }
     }
 }
@@ -95,8 +105,7 @@ impl Site {
     /// The options that put a new host in its folder, and on a port of its own.
     pub fn place(&self, host: &str) -> String {
         let address = self.new_address();
-        let folders = format!("--config {host}/qorum.toml --data-dir {host}/data --run-dir {host}/run");
-        format!("{folders} --address {address} --listen {address}")
+        format!("{} --address {address} --listen {address}", folders_of(host))
     }
 
     /// Runs `init`, `join` or `restore` for a new host, and gives what it said.

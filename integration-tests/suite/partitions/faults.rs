@@ -6,8 +6,8 @@ use fastrand::Rng;
 use qorum_integration_tests::{faults::SERVERS, network::Cut};
 
 use super::{
+    hosts::{HOSTS, Hosts, NODES, TO_SERVER},
     now,
-    site::{HOSTS, NODES, Site, TO_SERVER},
 };
 
 const SHORT_MS: Range<u64> = 200..3000;
@@ -80,7 +80,7 @@ impl Fault {
 }
 
 /// In rounds of one fault or two at once. Two may leave no majority.
-pub fn inflict(site: &Site, count: usize, random: &mut Rng) -> Vec<Fault> {
+pub fn inflict(site: &Hosts, count: usize, random: &mut Rng) -> Vec<Fault> {
     let (mut faults, mut deck) = (Vec::<Fault>::new(), Vec::new());
     for round in 1.. {
         let (first, is_long) = (faults.len(), round % ROUNDS_PER_LONG == 0);
@@ -111,7 +111,7 @@ pub fn inflict(site: &Site, count: usize, random: &mut Rng) -> Vec<Fault> {
     faults
 }
 
-fn hold(site: &Site, faults: &mut [Fault], length: Duration) {
+fn hold(site: &Hosts, faults: &mut [Fault], length: Duration) {
     site.network.cut(&Vec::from_iter(faults.iter().flat_map(|fault| fault.cuts.clone())));
     for fault in &*faults {
         match fault.kind {

@@ -3,7 +3,7 @@
 //! `SEED=N` picks the faults and the jobs. Their timing against the daemons' is never the same twice.
 
 mod faults;
-mod site;
+mod hosts;
 mod verdict;
 mod workload;
 
@@ -16,7 +16,7 @@ use std::{
 use fastrand::Rng;
 use qorum_integration_tests::eventually;
 
-use site::Site;
+use hosts::Hosts;
 
 const SUBMITTERS: usize = 3;
 
@@ -37,7 +37,7 @@ impl Drop for StopOnDrop<'_> {
 fn survives(count: usize, default_seed: u64) {
     let seed = env::var("SEED").map_or(default_seed, |seed| seed.parse().unwrap());
     println!("SEED={seed}");
-    let (mut random, site, stop) = (Rng::with_seed(seed), Site::set_up(), AtomicBool::new(false));
+    let (mut random, site, stop) = (Rng::with_seed(seed), Hosts::set_up(), AtomicBool::new(false));
     site.write("job.sh", workload::JOB);
     let (faults, submissions) = thread::scope(|scope| {
         let stop_submitters = StopOnDrop(&stop);

@@ -2,7 +2,13 @@
 
 use std::{ops::Deref, thread};
 
-use qorum_integration_tests::{Sandbox, eventually, faults::SERVERS, network::Network, show_logs};
+use qorum_integration_tests::{
+    Sandbox, eventually,
+    faults::SERVERS,
+    network::Network,
+    show_logs,
+    site::{daemon_of, folders_of, login_sandbox, role_of},
+};
 
 pub const HOSTS: [&str; 7] = ["head1", "head2", "witness", "login", "node1", "node2", "node3"];
 pub const NODES: [&str; 3] = ["node1", "node2", "node3"];
@@ -11,12 +17,12 @@ const PORT: u16 = 15001;
 pub const TO_SERVER: &str = "tcp dport 15001";
 
 /// Its sandbox has the PBS commands, which go through the login host. Each host has a folder in it.
-pub struct Site {
+pub struct Hosts {
     pub network: Network,
     sandbox: Sandbox,
 }
 
-impl Deref for Site {
+impl Deref for Hosts {
     type Target = Sandbox;
 
     fn deref(&self) -> &Sandbox {
@@ -24,22 +30,9 @@ impl Deref for Site {
     }
 }
 
-fn role_and_daemon(host: &str) -> (&str, &str) {
-    match host.trim_end_matches(char::is_numeric) {
-        "node" => ("node", "mom"),
-        "login" => ("login", "login"),
-        role => (role, "server"),
-    }
-}
-
-impl Site {
+impl Hosts {
     pub fn set_up() -> Self {
-        let sandbox = Sandbox::default();
-        let socket = sandbox.path("login/run/relay.sock");
-        let sandbox = sandbox.with_variable("QORUM_SOCKET", socket.to_str().unwrap());
-        sandbox.ok(
-            "for command in qsub qstat qdel qrls qselect qmgr pbsnodes; do ln -s qorum .bin/$command; done",
-        );
+        let sandbox = login_sandbox();
         let site = Self { network: Network::new(&sandbox, &HOSTS), sandbox };
         HOSTS.into_iter().for_each(|host| site.add(host));
         for setting in ["acl_roots = root@login", "managers = root@login", "node_fail_requeue = 7"] {
@@ -53,14 +46,14 @@ impl Site {
     }
 
     fn add(&self, host: &str) {
-        let mut options = format!("--config {host}/qorum.toml --data-dir {host}/data --run-dir {host}/run");
+        let mut options = folders_of(host);
         if SERVERS.contains(&host) {
             options += &format!(" --address {}:{PORT}", self.network.address(host));
         }
         if host == "head1" {
             self.network.on(host, &format!("qorum init {options}"));
         } else {
-            let invite = format!("qorum invite {} {host} --config head1/qorum.toml", role_and_daemon(host).0);
+            let invite = format!("qorum invite {} {host} --config head1/qorum.toml", role_of(host));
             self.write("token", self.network.on("head1", &invite));
             self.network.on(host, &format!("qorum join - {options} <token"));
         }
@@ -72,7 +65,7 @@ impl Site {
     }
 
     pub fn start(&self, host: &str) {
-        let daemon = format!("qorum {} --config {host}/qorum.toml", role_and_daemon(host).1);
+        let daemon = format!("qorum {} --config {host}/qorum.toml", daemon_of(host));
         self.network.on(host, &format!("setsid {daemon} </dev/null &>>{host}/log & echo $! >{host}/pid"));
     }
 
@@ -91,7 +84,7 @@ impl Site {
     }
 }
 
-impl Drop for Site {
+impl Drop for Hosts {
     fn drop(&mut self) {
         if thread::panicking() {
             show_logs(&self.path(""));
