@@ -9,6 +9,7 @@ mod plan;
 use std::{
     cmp::Reverse,
     collections::{BTreeMap, BinaryHeap},
+    ops::Bound::{Excluded, Unbounded},
 };
 
 use imbl::OrdMap;
@@ -26,41 +27,47 @@ pub type UpNodes = OrdMap<Name, String>;
 const MOST_CHUNKS_IN_A_PASS: usize = 4096;
 
 pub fn schedule(state: &State, up: &UpNodes) -> Vec<Start> {
-    let mut classes: Vec<_> = (state.jobs.ready().iter())
-        .filter(|(class, _)| state.is_starting(&class.queue))
-        .map(|(class, jobs)| {
-            (class, state.queues[&class.queue].integer(queue::PRIORITY).unwrap_or(0), jobs.iter())
-        })
-        .collect();
-    let mut next = BinaryHeap::new();
-    for (position, (_, priority, jobs)) in classes.iter_mut().enumerate() {
-        next.extend(jobs.next().map(|id| (*priority, Reverse(*id), position)));
-    }
-    if next.is_empty() {
+    if state.jobs.ready().is_empty() {
         return Vec::new();
     }
-
+    let starting = state.queues.iter().filter(|(name, _)| state.is_starting(name));
+    let priorities: BTreeMap<&Name, i64> =
+        starting.map(|(name, queue)| (name, queue.integer(queue::PRIORITY).unwrap_or(0))).collect();
     let mut plan = Plan::new(state, up);
+    let classes: Vec<_> =
+        state.jobs.ready().iter().filter(|(class, _)| plan.has_enough_in_all(&class.demand)).collect();
+    let firsts = classes.iter().enumerate().filter_map(|(position, (class, jobs))| {
+        Some((*priorities.get(&class.queue)?, Reverse(*jobs.get_min()?), position))
+    });
+    let mut next: BinaryHeap<_> = firsts.collect();
+
     let (mut starts, mut chunks) = (Vec::new(), 0);
     let mut allowances = BTreeMap::new();
+    let mut has_pruned = false;
     'classes: while let Some((priority, Reverse(id), position)) = next.pop() {
-        let (class, _, jobs) = &mut classes[position];
+        let (class, jobs) = classes[position];
         let allowance = allowances.entry(id.sequence).or_insert_with(|| state.subjob_allowance(id.sequence));
         for run in runs_of(state, id).take(*allowance as usize) {
             if chunks >= MOST_CHUNKS_IN_A_PASS {
                 break 'classes;
             }
-            let Ok(seats) = plan.place(&class.demand) else { continue 'classes };
+            let Some(seats) =
+                plan.has_enough_in_all(&class.demand).then(|| plan.place(&class.demand).ok()).flatten()
+            else {
+                // The cluster has most likely just filled, and sifting the rest beats ranking them one by one.
+                if !starts.is_empty() && !std::mem::replace(&mut has_pruned, true) {
+                    next.retain(|(_, _, position)| plan.has_enough_in_all(&classes[*position].0.demand));
+                }
+                continue 'classes;
+            };
             let nodes = plan.take(&class.demand, &seats);
             (*allowance, chunks) = (*allowance - 1, chunks + nodes.len());
-            starts.push(Start {
-                sequence: run.sequence,
-                index: run.index,
-                boot_id: up[nodes[0].as_str()].clone(),
-                nodes,
-            });
+            let boot_id = up[nodes[0].as_str()].clone();
+            starts.push(Start { sequence: run.sequence, index: run.index, boot_id, nodes });
         }
-        next.extend(jobs.next().map(|id| (priority, Reverse(*id), position)));
+        next.extend(
+            jobs.range((Excluded(id), Unbounded)).next().map(|id| (priority, Reverse(*id), position)),
+        );
     }
     starts
 }

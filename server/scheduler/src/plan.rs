@@ -13,6 +13,8 @@ use crate::UpNodes;
 pub struct Plan<'a> {
     /// Those that may be given jobs.
     pub nodes: Vec<(&'a Node, Load)>,
+    /// On all of them together.
+    free: Amounts,
 }
 
 /// Why a job does not fit now.
@@ -26,7 +28,16 @@ pub struct Obstacle {
 impl<'a> Plan<'a> {
     pub fn new(state: &'a State, up: &UpNodes) -> Self {
         let open = state.nodes.values().filter(|node| !node.offline && up.contains_key(&node.name));
-        Self { nodes: open.map(|node| (node, node.load)).collect() }
+        let nodes: Vec<_> = open.map(|node| (node, node.load)).collect();
+        let free = nodes
+            .iter()
+            .fold(Amounts::default(), |free, (node, load)| free + (node.capacity - load.assigned));
+        Self { nodes, free }
+    }
+
+    /// A quick test that rules out nearly everything on a full cluster.
+    pub fn has_enough_in_all(&self, demand: &Demand) -> bool {
+        demand.total() - self.free == Amounts::default()
     }
 
     /// A position in `nodes` for each chunk, in the order of the request.
@@ -82,6 +93,7 @@ impl<'a> Plan<'a> {
 
     /// Loads the nodes with a placed job, and gives their names.
     pub fn take(&mut self, demand: &Demand, seats: &[usize]) -> Vec<String> {
+        self.free = self.free - demand.total();
         let take = |(chunk, seat): (&ChunkDemand, &usize)| {
             let (node, load) = &mut self.nodes[*seat];
             load.add(chunk.amounts, demand.place.exclusive);
