@@ -45,6 +45,7 @@ errors! {
     15116 DUPLICATE_RESOURCE "Resource appears more than once in a chunk";
     15139 JOB_FINISHED "Job has finished";
     15140 NO_HISTORY "PBS is not configured to maintain job history";
+    15159 SUBJOB_FINISHED "Request invalid for finished array subjob";
     15172 BAD_OBJECT_NAME "Invalid object name";
     15175 SCRIPT_TOO_LARGE "jobscript size exceeded the jobscript_max_size";
 }
@@ -69,6 +70,6 @@ impl From<PbsError> for Refusal {
 
 /// A request names a server other than this one.
 pub fn other_server(named: &str, this: &str) -> Refusal {
-    let suffix = format!(" {} (errno={})", named.escape_debug(), NO_SERVER.code);
+    let suffix = format!(" {} (errno={})", crate::unquoted(named), NO_SERVER.code);
     NO_SERVER.naming(suffix, format!("this cluster's server is {this}, and it knows no other"))
 }

@@ -115,8 +115,8 @@ impl FromStr for Indices {
         if spans.is_sorted_by(|a, b| a.last < b.first) {
             return Ok(Self::new(spans));
         }
-        if spans.iter().map(|span| u64::from(span.len())).sum::<u64>() > u64::from(limits::SUBJOBS) {
-            return Err(bad("ranges that overlap may hold a million indices at most"));
+        if spans.iter().map(|span| u64::from(span.len())).sum::<u64>() > limits::OVERLAPPING_INDICES {
+            return Err(bad("ranges that overlap may hold 10,000 indices at most"));
         }
         let mut all: Vec<u32> = spans.into_iter().flat_map(Span::iter).collect();
         all.sort_unstable();

@@ -33,13 +33,20 @@ impl BadValue {
     }
 }
 
+/// How much of a user's text a message repeats.
+const SHOWN_BYTES: usize = 120;
+
 /// A user's text as it may appear in a message: short, in quotes, with control bytes made visible.
 pub fn quoted(text: impl AsRef<[u8]>) -> String {
-    const SHOWN_BYTES: usize = 120;
     match text.as_ref().split_at_checked(SHOWN_BYTES) {
         Some((start, [_, ..])) => format!("{:?}...", bstr::BStr::new(start)),
         _ => format!("{:?}", bstr::BStr::new(text.as_ref())),
     }
+}
+
+/// Like [`quoted`], for PBS's own line, which has no quotes.
+pub fn unquoted(name: &str) -> impl std::fmt::Display {
+    name[..name.floor_char_boundary(SHOWN_BYTES)].escape_debug()
 }
 
 /// Digits only: `str::parse` would also take a sign.

@@ -13,6 +13,12 @@ pub const CHUNKS: u64 = 100_000;
 /// Lines in a job's node file.
 pub const RANKS: u64 = 1_000_000;
 pub const SUBJOBS: u32 = 1_000_000;
+/// Indices in ranges that overlap, which are sorted out one by one.
+pub const OVERLAPPING_INDICES: u64 = 10_000;
+/// Subjobs that the ids of one request name together. Each costs the server a look.
+pub const NAMED_SUBJOBS: usize = 10_000_000;
+/// The settings of one `qalter` times its jobs, each of which gets a copy.
+pub const ALTERED_BYTES: usize = 128 * MIB;
 /// A request as the command sends it.
 pub const REQUEST_BYTES: usize = 24 * MIB;
 /// Any message between daemons, or a reply. It has room for the largest job and its node file.

@@ -7,7 +7,7 @@ use qorum_proto::Refusal;
 use crate::{
     error, limits, quoted,
     resource::{self, Resource},
-    whole_number,
+    unquoted, whole_number,
 };
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -43,7 +43,7 @@ impl Chunk {
         for part in parts {
             let (name, value) = part.split_once('=').ok_or_else(|| malformed(text))?;
             let known = || format!("a chunk may name {}", resource::names(Resource::is_in_chunks));
-            let named = format!(": {}", name.escape_debug());
+            let named = format!(": {}", unquoted(name));
             let resource =
                 resource::find(name).ok_or_else(|| error::UNKNOWN_RESOURCE.naming(&named, known()))?;
             if !resource.is_in_chunks() {

@@ -107,3 +107,21 @@ fn an_exported_function_can_be_called_in_the_job() {
     // It need not be empty: the user's profile may print what it likes.
     assert!(!cluster.read("err").contains("greet"), "{}", cluster.read("err"));
 }
+
+#[test]
+fn a_short_request_cannot_cause_endless_work() {
+    let cluster = Cluster::start();
+    cluster.ok("qsub -h -J 1-1000000 -- /bin/true");
+    for (command, code, advice) in [
+        ("qdel '1[1-499999:2,1]'", 1, "not a job id"),
+        ("qsub -J 1-499999:2,1 -- /bin/true", 2, "10,000 indices"),
+        ("qdel $(seq -f '1[%.f-3000000]' 2000001 2000020)", 156, "limit is 10000000"),
+        ("qstat $(seq -f '1[%.f-3000000]' 2000001 2000020)", 156, "limit is 10000000"),
+        ("qalter -A $(printf %0100000d 0) $(seq 2000)", 156, "settings times jobs"),
+        ("qalter -l $(printf %0100000d 0)=1 1", 187, "the resources are"),
+    ] {
+        let (status, complaint) = cluster.refused(command);
+        assert!(status == code && complaint.contains(advice), "{command}: {status} {complaint}");
+        assert!(complaint.lines().all(|line| line.len() < 500), "{command}");
+    }
+}

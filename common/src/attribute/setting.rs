@@ -4,7 +4,7 @@ use bstr::ByteSlice;
 use qorum_proto::{Refusal, Setting, setting::Operation};
 
 use super::{Attribute, Attributes, Kind, Object, by_name};
-use crate::{error, quoted, resource, select::Select};
+use crate::{error, quoted, resource, select::Select, unquoted};
 
 /// A setting whose attribute and resource exist, and whose value is canonical.
 #[derive(Clone, Debug)]
@@ -26,7 +26,7 @@ impl Change {
             (_, "") => None,
             (Kind::Resources, name) => Some(resource::find(name).ok_or_else(|| {
                 let known = resource::names(|resource| resource.role != resource::Role::Reported);
-                let named = format!(" {}.{}", attribute.name, name.escape_debug());
+                let named = format!(" {}.{}", attribute.name, unquoted(name));
                 error::UNKNOWN_RESOURCE.naming(named, format!("the resources are {known}"))
             })?),
             _ => {

@@ -2,7 +2,7 @@
 
 use qorum_common::{
     attribute::{self, Key, Kind, Object, entries},
-    error,
+    error, unquoted,
 };
 use qorum_proto::{Query, Refusal, filter::Test};
 
@@ -24,7 +24,7 @@ impl<'a> Filters<'a> {
             let attribute = attribute.ok_or(error::UNDEFINED_ATTRIBUTE)?;
             let resource = filter.resource.to_ascii_lowercase();
             if attribute.kind == Kind::Resources && qorum_common::resource::find(&resource).is_none() {
-                return Err(error::UNKNOWN_RESOURCE.naming(format!(": {}", resource.escape_debug()), ""));
+                return Err(error::UNKNOWN_RESOURCE.naming(format!(": {}", unquoted(&resource)), ""));
             }
             let kind = attribute.kind_of(&resource);
             let values = filter.values.iter().map(|value| match kind.canonical(value) {

@@ -207,6 +207,15 @@ fn within_limits(body: Body) -> Result<Body, Refusal> {
         check("settings", settings.len(), limits::SETTINGS)?;
         check("bytes of settings", settings.iter().map(Message::encoded_len).sum(), limits::SETTINGS_BYTES)
     };
+    let subjobs = |ids: &[String]| {
+        let ranges =
+            ids.iter().filter(|id| id.contains('[')).filter_map(|id| JobRef::parse(id).ok()?.subjobs);
+        let mut total = 0;
+        ranges.map(|named| named.count().min(limits::SUBJOBS) as usize).try_for_each(|count| {
+            total += count;
+            check("subjobs or more", total, limits::NAMED_SUBJOBS)
+        })
+    };
     let checked = match &body {
         Body::Submit(submit) => {
             let program = submit.program.as_ref();
@@ -220,11 +229,18 @@ fn within_limits(body: Body) -> Result<Body, Refusal> {
         }
         Body::ChangeJobs(change) => {
             let altered = match change.action.as_ref().and_then(|action| action.kind.as_ref()) {
-                Some(job_action::Kind::Alter(alter)) => settings(&alter.settings),
+                Some(job_action::Kind::Alter(alter)) => {
+                    let copies = alter.encoded_len() * change.jobs.len();
+                    settings(&alter.settings).and(check(
+                        "bytes of settings times jobs",
+                        copies,
+                        limits::ALTERED_BYTES,
+                    ))
+                }
                 Some(job_action::Kind::Delete(_)) => Ok(()),
                 None => return Err(error::UNSUPPORTED.into()),
             };
-            check("job ids", change.jobs.len(), limits::OPERANDS).and(altered)
+            check("job ids", change.jobs.len(), limits::OPERANDS).and(altered).and(subjobs(&change.jobs))
         }
         Body::Administer(order) => check("bytes", order.encoded_len(), limits::SETTINGS),
         Body::Manage(manage) => {
@@ -232,11 +248,9 @@ fn within_limits(body: Body) -> Result<Body, Refusal> {
         }
         Body::Query(query) => {
             let filters = query.filters.iter().map(|filter| filter.values.len().max(1)).sum();
-            check("operands", query.operands.len(), limits::OPERANDS).and(check(
-                "filter values",
-                filters,
-                limits::SETTINGS,
-            ))
+            check("operands", query.operands.len(), limits::OPERANDS)
+                .and(subjobs(&query.operands))
+                .and(check("filter values", filters, limits::SETTINGS))
         }
     };
     checked.map(|()| body).map_err(|why| error::INVALID_REQUEST.because(why))

@@ -75,6 +75,8 @@ impl Refusals {
         match self
             .0
             .iter_mut()
+            // Messages that name their operand stay different, and must not make this search grow.
+            .take(2 * Self::DISTINCT)
             .find(|known| known.message == refusal.message && known.advice == refusal.advice)
         {
             Some(known) => known.operands.push(operand as u32),

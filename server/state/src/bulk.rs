@@ -17,6 +17,8 @@ use crate::{Actor, Answer, Digest, Event, Job, Name, Refusals, State};
 const STEP_WORK: u64 = 4096;
 /// Walking so many subjob indices costs about as much as one job.
 const INDICES_PER_WORK: u64 = 64;
+/// And so does going through so many bytes of a job's attributes.
+const BYTES_PER_WORK: u64 = 1024;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Bulk {
@@ -116,10 +118,15 @@ impl State {
                 let walked = target.subjobs.as_ref().zip(target.job.array.as_ref());
                 work += walked.map_or(0, |(named, array)| named.count().min(array.indices.count()).into())
                     / INDICES_PER_WORK;
+                let size = target.job.attributes.packed().len() as u64 / BYTES_PER_WORK;
+                work += size;
                 match action.as_ref().map_err(Refusal::clone)? {
                     Action::Delete { force, by } => self.delete(target, *force, by, events),
                     Action::Alter(changes) => {
-                        work += changes.iter().map(|change| 2 + change.value.len() as u64 / 64).sum::<u64>();
+                        work += changes
+                            .iter()
+                            .map(|change| 2 + size + change.value.len() as u64 / 64)
+                            .sum::<u64>();
                         self.alter(&actor, target, changes, events)
                     }
                 }
