@@ -13,7 +13,7 @@ pub mod orders;
 mod runner;
 mod service;
 
-use std::{convert::Infallible, io::Write, panic, sync::Arc, time::Duration};
+use std::{cell::Cell, convert::Infallible, io::Write, panic, sync::Arc, time::Duration};
 
 use anyhow::{Result, anyhow, ensure};
 use qorum_common::{config::Config, heads::Heads, identity::Certificate};
@@ -26,26 +26,32 @@ use head::Fault;
 /// The relay outlives a server by this, so that a `qorum remove` of this very host hears how it ended.
 const FAREWELL: Duration = Duration::from_secs(2);
 
+thread_local! {
+    /// Set while the data folder is read for the first time: sled answers some damage with a panic.
+    static CHECKING: Cell<bool> = const { Cell::new(false) };
+}
+
 /// Serves until something fails.
 pub async fn run(config: &Config, heads: Arc<Heads>) -> Result<Infallible> {
     name_crashing_entries();
     memory::map_large_buffers();
     let folder = Folder::within(&config.data_dir);
-    // sled answers some kinds of damage with a panic.
-    let while_opening = Arc::new(refusal(&folder, config, anyhow!("reading it ended in a crash")));
-    let advice = Arc::downgrade(&while_opening);
-    explain_panics(move || Some(format!("qorum: {}", advice.upgrade()?)));
+    let crashed = refusal(&folder, config, anyhow!("reading it ended in a crash"));
+    explain_panics(move || CHECKING.get().then(|| format!("qorum: {crashed}")));
     let (disk, opened) =
-        open(&folder, &heads.credentials().certificate).map_err(|unopened| match unopened {
+        checking(|| open(&folder, &heads.credentials().certificate)).map_err(|unopened| match unopened {
             Unopened::Damaged(cause) => refusal(&folder, config, cause),
             Unopened::Unable(cause) => cause,
         })?;
-    drop(while_opening);
     let (disk, member) = (Arc::new(disk), opened.recovered.member);
     let own = Cluster::clone(&opened.recovered.state.cluster);
     heads.learn(own.clone());
     let (runner, handle) = runner::Runner::new(Arc::clone(&disk), opened, Arc::clone(&heads))?;
+    // Beside serving, so that a long history does not slow a start.
+    let checked = Arc::clone(&disk);
+    let is_damaged = tokio::task::spawn_blocking(move || checking(|| checked.is_store_damaged()));
     let reason = tokio::select! {
+        Ok(true) = is_damaged => "its history or scripts are damaged".into(),
         fault = runner.run() => match fault? {
             fault @ Fault::TooOld(_) => return Err(fault.into()),
             fault => fault.to_string(),
@@ -56,6 +62,13 @@ pub async fn run(config: &Config, heads: Arc<Heads>) -> Result<Infallible> {
     folder.retire(&reason)?;
     tokio::time::sleep(FAREWELL).await;
     Err(refusal(&folder, config, anyhow!(reason)))
+}
+
+fn checking<T>(check: impl FnOnce() -> T) -> T {
+    CHECKING.set(true);
+    let result = check();
+    CHECKING.set(false);
+    result
 }
 
 fn open(folder: &Folder, certificate: &Certificate) -> Result<(Disk, Opened), Unopened> {

@@ -64,8 +64,9 @@ impl Named {
             self.name
         );
         say(format_args!(
-            "{0} is removed. If its host is no longer to be trusted: qorum revoke {0}",
-            self.name
+            "{0} is removed. If its host is no longer to be trusted: qorum revoke {0}\n{1}",
+            self.name,
+            status::failover(&status::fetch(&connection)?)
         ))
     }
 

@@ -68,7 +68,7 @@ fn spare_voters(status: &ClusterStatus) -> usize {
     voters.clone().filter(|(_, report)| report.answering).count().saturating_sub(voters.count() / 2 + 1)
 }
 
-fn failover(status: &ClusterStatus) -> String {
+pub fn failover(status: &ClusterStatus) -> String {
     match (status.cluster.iter().flat_map(|cluster| cluster.voters()).count(), spare_voters(status)) {
         (1, _) => "A single server cannot fail over.".into(),
         (2, _) => {

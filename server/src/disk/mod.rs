@@ -38,6 +38,7 @@ pub struct Disk {
     pub space: Space,
     /// The index of the snapshot file, held while it is replaced.
     snapshot: Mutex<u64>,
+    store_database: sled::Db,
 }
 
 /// What [`Disk::open`] finds, and what its writers need.
@@ -67,7 +68,8 @@ impl Disk {
         let space = Space::open(folder.path()).map_err(Unopened::Unable)?;
         let is_new = folder.unopened_marker().exists();
         let log = RaftLog::new(database::open(&folder.log(), raft_log::CACHE_BYTES, is_new)?)?;
-        let tables = Tables::new(database::open(&folder.store(), tables::CACHE_BYTES, is_new)?)?;
+        let store_database = database::open(&folder.store(), tables::CACHE_BYTES, is_new)?;
+        let tables = Tables::new(store_database.clone())?;
         let Loaded { state, position, bytes } = snapshot::load(&folder.snapshot())?;
         if is_new {
             tables.sync_through(position.index)?;
@@ -86,8 +88,20 @@ impl Disk {
             hard_state,
             terms,
         };
-        let disk = Self { folder: folder.clone(), log, store, space, snapshot: Mutex::new(position.index) };
+        let snapshot = Mutex::new(position.index);
+        let disk = Self { folder: folder.clone(), log, store, space, snapshot, store_database };
         Ok((disk, Opened { recovered, appender, store_queue }))
+    }
+
+    /// Reads the whole store, since sled checks a page only when it is read. It can run beside other work.
+    pub fn is_store_damaged(&self) -> bool {
+        let read = |name| self.store_database.open_tree(name)?.iter().try_for_each(|item| item.map(drop));
+        let outcome = self.store_database.tree_names().into_iter().try_for_each(read);
+        match &outcome {
+            Ok(()) => tracing::info!("history and scripts are whole"),
+            Err(error) => tracing::error!(%error, "cannot read all of history and scripts"),
+        }
+        matches!(outcome, Err(sled::Error::Corruption { .. }))
     }
 
     /// Gives its size. After this the log up to the position is not needed for a restart.

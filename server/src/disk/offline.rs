@@ -70,6 +70,7 @@ impl Survivor {
         let (disk, opened) = Disk::open(folder)?;
         let (mut state, mut position) = (opened.recovered.state.clone(), opened.recovered.snapshot);
         ensure!(position.index > 0, "this server never received the cluster's state");
+        ensure!(!disk.is_store_damaged(), "its history or scripts are damaged");
         let (first, last) = (position.index + 1, opened.recovered.terms.last_index());
         if let Some(index) = skipped_entries.iter().find(|index| !(first..=last).contains(index)) {
             bail!("there is no entry {index} to skip: the log holds {first} to {last}");

@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use prost::Message;
 use qorum_common::{clock, error, identity::Authority};
-use qorum_proto::{Caller, EncodedReply, Refusal, Reply, cluster_status::HostCertificate, member::Suffrage};
+use qorum_proto::{
+    Caller, Cluster, EncodedReply, Health, Refusal, Reply, cluster_status::HostCertificate, member::Suffrage,
+};
 use qorum_state::State;
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
@@ -69,14 +71,23 @@ impl Service {
         })
     }
 
+    /// Whether this is a witness that will soon hand the lead back.
+    async fn stands_in_for_a_head(&self, cluster: &Cluster) -> bool {
+        let is_head = |id| cluster.voters().any(|voter| voter.id == id && !voter.witness);
+        let is_fit = |health: &Health| health.has_room && !health.stalled;
+        !is_head(self.handle.member)
+            && self.handle.status().await.members.iter().any(|report| {
+                is_head(report.id) && report.answering && report.health.as_ref().is_some_and(is_fit)
+            })
+    }
+
     pub(super) async fn backup(&self, caller: &Caller) -> Result<Streamed<EncodedReply>, Status> {
         if let Err(refusal) = State::may_administer(caller) {
             return Ok(self.only(refused(refusal)));
         }
         let pin = self.disk.store.pin().await;
         let view = self.handle.read().await?;
-        let is_witness = view.state.cluster.member(self.handle.member).is_some_and(|me| me.witness);
-        if is_witness && self.handle.standing.borrow().could_hand_over {
+        if self.stands_in_for_a_head(&view.state.cluster).await {
             // The command tries again, and finds a head within ten seconds.
             return Err(Status::unavailable("the witness leads for now, and it lacks the CA's key"));
         }

@@ -1,4 +1,4 @@
-//! Listens, and takes up each renewed certificate without closing a connection.
+//! Listens, and takes up each renewed certificate without closing an established connection.
 
 use std::{convert::Infallible, net::TcpListener, time::Duration};
 
@@ -41,8 +41,9 @@ pub async fn listen(address: &str, port: Port, heads: &Heads) -> Result<Infallib
             .add_service(HeadServer::new(port.clone()).max_decoding_message_size(limits::MESSAGE_BYTES))
             .serve_with_incoming(incoming);
         tokio::select! {
-            closed = serving => bail!("the port at {address} has closed: {closed:?}"),
+            biased;
             renewed = credentials.changed() => renewed?,
+            closed = serving => bail!("the port at {address} has closed: {closed:?}"),
         }
     }
 }
