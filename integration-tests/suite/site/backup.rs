@@ -2,6 +2,7 @@
 
 use std::fs;
 
+use bstr::ByteSlice;
 use qorum_integration_tests::{Site, eventually};
 
 use super::*;
@@ -81,28 +82,36 @@ fn a_damaged_backup_is_refused_and_leaves_nothing() {
     assert_refused(&site, "qorum backup absent/saved", "cannot write");
     site.ok("qorum backup saved");
     let whole = fs::read(site.path("saved")).unwrap();
-    let flipped = |at: usize| [&whole[..at], &[!whole[at]], &whole[at + 1..]].concat();
     let cut = [0, 3, whole.len() / 2, whole.len() - 1].map(|length| whole[..length].to_vec());
-    let altered = [0, 20, 150, 400, whole.len() / 2, whole.len() - 1].map(flipped);
+    let altered = [0, 20, 150, 400, whole.len() / 2, whole.len() - 1].map(|at| flipped(&whole, at));
     let restore = format!("qorum restore damaged --name head9 {}", site.place("head9"));
     for damaged in cut.into_iter().chain(altered).chain([[&whole[..], b"\n"].concat()]) {
         site.write("damaged", damaged);
         assert_refused(&site, &restore, "cut short or altered");
     }
     let snapshot = "head1/data/server/snapshot";
-    eventually("a snapshot holds the job", || {
-        fs::read(site.path(snapshot)).unwrap().windows(4).any(|at| at == b"held")
-    });
+    eventually("a snapshot holds the job", || fs::read(site.path(snapshot)).unwrap().contains_str("held"));
     site.ok(&format!("cp {snapshot} damaged"));
     assert_refused(&site, &restore, "lacks the scripts");
     assert!(!site.path("head9").exists());
 }
 
 #[test]
-fn a_backup_holds_the_cas_key_even_while_the_witness_leads() {
+fn a_backup_asked_of_the_witness_restores_a_head_in_place_with_its_ca() {
     let site = Site::with(&["witness"]);
     site.ok("qorum handover witness");
-    site.ok("qorum backup saved --config head1/qorum.toml");
-    site.set_up("qorum restore saved --name head9", "head9");
-    assert_eq!(site.read("head9/data/tls/ca.key"), site.read("head1/data/tls/ca.key"));
+    let held = submit_held(&site, "held", 0);
+    site.ok("qorum backup saved");
+    site.kill("head1");
+    let address = config_of(&site, "head1").server.listen;
+    let folders = "--config head1/qorum.toml --data-dir head1/data --run-dir head1/run";
+    site.ok(&format!(
+        "rm -r head1; qorum restore saved --name head1 {folders} --address {address} --listen {address}"
+    ));
+    site.start("head1");
+    assert_says(&site.await_end("witness"), "restored or recovered without it");
+    site.ok("qorum resync --config witness/qorum.toml");
+    site.start("witness");
+    site.await_in_step("witness");
+    assert_eq!(site.ok("qselect"), held);
 }

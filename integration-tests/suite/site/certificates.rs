@@ -27,6 +27,10 @@ fn every_role_renews_its_certificate_and_nobody_notices() {
     let site = hurried_site(&["head2", "witness", "node1"]);
     site.await_whole();
     let (job, term) = (site.start_gated("throughout"), site.status()["term"].take());
+    eventually("the first head takes up the shorter lifetime", || {
+        let own = credentials_of(&site, "head1").certificate;
+        own.expires - own.issued == 10
+    });
     let hosts = ["head1", "head2", "witness", "node1", "login"];
     let first = hosts.map(|host| credentials_of(&site, host));
     let ids = site.under_submissions("-h -- /bin/true", || {

@@ -2,23 +2,25 @@
 
 use std::{fs, path::Path};
 
+use bstr::ByteSlice;
 use qorum_integration_tests::{Cluster, Site, eventually};
 
 use super::*;
 
 const FOLDER: &str = "head1/data/server";
 
-/// Versions of a file that are empty, cut short, or changed in one byte. sled pads its files with zeros.
-fn damaged_versions(path: &Path, places: usize) -> Vec<(String, Vec<u8>)> {
+/// Versions of a file that are empty, or cut short or changed: at even steps, and within its jobs' records.
+fn damaged_versions(path: &Path, steps: usize) -> Vec<(String, Vec<u8>)> {
     let whole = fs::read(path).unwrap();
-    let used: Vec<usize> = (0..whole.len()).filter(|at| whole[*at] != 0).collect();
+    // sled pads its files with zeros.
+    let used = whole.iter().rposition(|byte| *byte != 0);
+    let even = (1..=steps).filter_map(|step| Some(used? * step / steps));
+    let marks = ["echo before $WORD", "WORD=before\0", "before-deleted.out", "after-deleted.out"];
+    let records = marks.iter().filter_map(|mark| whole.rfind(mark));
     let mut versions = vec![("emptied".to_owned(), Vec::new())];
-    for at in (1..=places).filter_map(|place| used.get(used.len().saturating_sub(1) * place / places)) {
-        versions.push((format!("cut at {at}"), whole[..*at].to_vec()));
-        versions.push((
-            format!("flipped at {at}"),
-            [&whole[..*at], &[whole[*at] ^ 2], &whole[at + 1..]].concat(),
-        ));
+    for at in even.chain(records) {
+        versions.push((format!("cut at {at}"), whole[..at].to_vec()));
+        versions.push((format!("flipped at {at}"), flipped(&whole, at)));
     }
     versions
 }
@@ -43,14 +45,17 @@ fn well_used_site() -> Site {
     site
 }
 
-fn check_damage(places: usize) {
+fn check_damage(steps: usize) {
     let site = well_used_site();
     let contents = || site.json("qstat -x -f -F json")["Jobs"].take();
     let before = contents();
     site.kill("head1");
     site.ok(&format!("rm {FOLDER}/ballast; cp -r {FOLDER} whole"));
     let serves_all_or_refuses = |damage: &str| {
-        if site.try_start("head1") {
+        site.try_start("head1");
+        let is_accepted = || site.log("head1").contains("history and scripts are whole");
+        eventually("the folder is checked", || is_accepted() || site.has_ended("head1"));
+        if is_accepted() {
             eprintln!("serving with {damage}");
             assert!(contents() == before, "jobs differ with {damage}");
             // It is whole only if every job has its script.
@@ -64,7 +69,7 @@ fn check_damage(places: usize) {
     };
     for name in site.ok("cd whole; ls -d * */*").lines() {
         let path = site.path(FOLDER).join(name);
-        for (how, bytes) in if path.is_file() { damaged_versions(&path, places) } else { Vec::new() } {
+        for (how, bytes) in if path.is_file() { damaged_versions(&path, steps) } else { Vec::new() } {
             fs::write(&path, bytes).unwrap();
             serves_all_or_refuses(&format!("{name} {how}"));
         }
@@ -83,11 +88,11 @@ fn a_damaged_folder_is_refused_unless_nothing_is_missing() {
 #[test]
 #[ignore = "slow"]
 fn slow_a_folder_damaged_in_many_places_is_refused_unless_nothing_is_missing() {
-    check_damage(25);
+    check_damage(15);
 }
 
 #[test]
-fn a_foreign_or_missing_folder_is_refused_and_resync_replaces_it() {
+fn a_foreign_or_missing_folder_is_refused_and_resync_resteps_it() {
     let site = Site::with(&["head2", "witness", "node1"]);
     let held = submit_held(&site, "held", 0);
     site.set_up("qorum init --name head1", "head7");

@@ -5,6 +5,7 @@ mod certificates;
 mod configuration;
 mod damage;
 mod flooding;
+mod formats;
 mod joining;
 mod membership;
 mod recovery;
@@ -26,6 +27,10 @@ fn assert_says(text: &str, expected: &str) {
 #[track_caller]
 fn assert_refused(sandbox: &Sandbox, line: &str, expected: &str) {
     assert_says(&sandbox.refused(line).1, expected);
+}
+
+fn flipped(bytes: &[u8], at: usize) -> Vec<u8> {
+    [&bytes[..at], &[bytes[at] ^ 2], &bytes[at + 1..]].concat()
 }
 
 /// Each member as `name:state`.

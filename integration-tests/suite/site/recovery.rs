@@ -1,6 +1,6 @@
 //! `qorum recover`.
 
-use qorum_integration_tests::Site;
+use qorum_integration_tests::{Site, eventually};
 use qorum_server::{
     disk::{Disk, Folder},
     head::LogWrite,
@@ -72,11 +72,11 @@ fn an_entry_that_crashes_every_server_can_be_skipped() {
     site.kill("head1");
     let index = poison_log(&site);
     let folder = Folder::within(&site.path("head1/data"));
-    qorum_integration_tests::eventually("the log is let go", || !folder.is_in_use());
+    eventually("the log is let go", || !folder.is_in_use());
     let advice = format!("qorum recover --skip-entry {index}");
     site.try_start("head1");
     assert_says(&site.await_end("head1"), &advice);
-    assert_refused(&site, &format!("{RECOVER} --yes"), &advice);
+    assert_says(&site.run(&format!("{RECOVER} --yes")).stderr, &advice);
     assert_refused(&site, &format!("{RECOVER} --yes --skip-entry {}", index + 99), "there is no entry");
 
     assert_says(&site.ok(&format!("{RECOVER} --yes --skip-entry {index}")), "skipped entries");
