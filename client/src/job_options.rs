@@ -6,7 +6,7 @@ use bstr::ByteSlice;
 use qorum_common::{
     BadValue,
     attribute::{self, Change, Key, job},
-    error,
+    error, unquoted,
 };
 use qorum_proto::{Object, Setting, setting::Operation};
 
@@ -128,11 +128,19 @@ impl JobOption {
         }
     }
 
+    /// `-q` or `-l mem`.
+    pub fn label(&self) -> String {
+        format!("-{} {}", self.letter, unquoted(&self.name)).trim_end().to_owned()
+    }
+
     /// The server checks too, but only here is it known which option is at fault.
     pub fn check(&self, setting: &Setting) -> Result<Change, Failure> {
+        if matches!(self.letter, 'o' | 'e') {
+            workdir::check_host(&self.value).map_err(|bad| Failure::illegal_value(self.letter, bad))?;
+        }
         Change::check(Object::Job, setting).map_err(|refusal| match self.letter {
             letter if letter == 'l' || refusal.code != error::ILLEGAL_VALUE.code => {
-                Failure::from(refusal).at(format_args!("-{letter} {}", self.name.escape_debug()))
+                Failure::from(refusal).at(self.label())
             }
             letter => Failure::illegal_value(letter, refusal.advice),
         })
@@ -168,7 +176,9 @@ mod tests {
     fn mistakes_get_the_error_of_pbs_and_name_the_option() {
         for (letter, value, status, message) in [
             ('j', "both", 2, "illegal -j value"),
+            ('j', "o", 2, "illegal -j value"),
             ('o', "", 2, "illegal -o value"),
+            ('e', "12:30.log", 2, "illegal -e value"),
             ('J', "1-4%many", 2, "illegal -J value"),
             ('W', "block=maybe", 2, "illegal -W value"),
             ('W', "block", 2, "illegal -W value"),

@@ -10,7 +10,7 @@ use std::{
 };
 
 use bstr::ByteSlice;
-use qorum_common::attribute::Kind;
+use qorum_common::{BadValue, attribute::Kind, job_id::names_server};
 
 use crate::failure::Failure;
 
@@ -28,15 +28,37 @@ pub fn current() -> Result<PathBuf, Failure> {
     Ok(spelled.unwrap_or(real))
 }
 
-/// Makes `[host:]path` absolute, with a slash at the end if it names a folder.
+/// Makes `[host:]path` absolute, with a slash at the end if it names a folder. After a host, a relative path
+/// stays so: it starts from the home folder.
 pub fn output_path(workdir: &Path, typed: &[u8]) -> Vec<u8> {
-    let host = typed.split_once_str(":").filter(|(host, _)| Kind::Word.canonical(host).is_ok());
-    let (host, path) = typed.split_at(host.map_or(0, |(host, _)| host.len() + 1));
+    let (host, path) = match host_and_path(typed) {
+        Some((_, [])) => return [typed, b"./"].concat(),
+        Some((_, path)) if !path.starts_with(b"/") => return typed.to_vec(),
+        Some((host, _)) => typed.split_at(host.len() + 1),
+        None => typed.split_at(0),
+    };
     let mut path = workdir.join(std::ffi::OsStr::from_bytes(path));
     if path.is_dir() {
         path.push("");
     }
     [host, &path.into_os_string().into_vec()].concat()
+}
+
+/// A relative path may follow only this host's name, or else `12:30.log` would become `30.log` at home.
+pub fn check_host(typed: &[u8]) -> Result<(), BadValue> {
+    let Some((host, _)) = host_and_path(typed).filter(|(_, path)| !path.starts_with(b"/")) else {
+        return Ok(());
+    };
+    let (host, this) = (host.to_str_lossy(), nix::unistd::gethostname().unwrap_or_default());
+    if host == "localhost" || names_server(&host, &this.to_string_lossy()) {
+        return Ok(());
+    }
+    let advice = "give host:/absolute/path, or put ./ before a file name that has a colon";
+    Err(BadValue::new(typed, "a path on this host", advice))
+}
+
+fn host_and_path(typed: &[u8]) -> Option<(&[u8], &[u8])> {
+    typed.split_once_str(":").filter(|(host, _)| Kind::Word.canonical(host).is_ok())
 }
 
 #[cfg(test)]
@@ -51,7 +73,8 @@ mod tests {
         assert_eq!(resolved("/dev/null"), "/dev/null");
         assert_eq!(resolved("logs/"), "/no/work/logs/");
         assert_eq!(resolved("login1:/no/out"), "login1:/no/out");
-        assert_eq!(resolved("login1:out"), "login1:/no/work/out");
+        assert_eq!(resolved("login1:out"), "login1:out");
+        assert_eq!(resolved("login1:"), "login1:./");
         assert_eq!(resolved("logs/12:30"), "/no/work/logs/12:30");
     }
 

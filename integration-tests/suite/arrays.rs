@@ -86,3 +86,16 @@ fn a_subjob_that_can_never_launch_does_not_loop() {
     let job = cluster.job(&subjob);
     assert!(job["comment"].as_str().unwrap().contains("/no/such/shell"), "{job:#}");
 }
+
+#[test]
+fn a_finished_subjob_is_told_from_a_finished_array() {
+    let cluster = Cluster::start();
+    cluster.ok("qsub -h -J 1-3 -- /bin/true && qdel '1[2]'");
+    let (code, complaint) = cluster.refused("qdel '1[2]'");
+    assert!(
+        code == 55 && complaint.starts_with("qdel: Request invalid for finished array subjob 1[2]"),
+        "{complaint}"
+    );
+    cluster.ok("qdel '1[]'");
+    assert_eq!(cluster.refused("qdel '1[2]'").0, 35);
+}

@@ -104,3 +104,28 @@ fn a_job_outlives_the_qsub_that_waits_for_it() {
     cluster.ok("qrls $(cat id)");
     assert_eq!(cluster.exit_status(cluster.read("id").trim()), 0);
 }
+
+#[test]
+fn a_waiting_qsub_fails_when_its_running_job_is_deleted_however_it_exits() {
+    let cluster = Cluster::start();
+    cluster.write("job.sh", "trap 'exit 0' TERM; qdel $PBS_JOBID; sleep 300 & wait");
+    let (code, complaint) = cluster.refused("qsub -z -W block=true -- /bin/sh $PWD/job.sh");
+    assert!(code == 3 && complaint.contains(" Job to be deleted at request of "), "{code} {complaint}");
+}
+
+#[test]
+fn a_relative_path_after_a_host_starts_from_the_home_folder() {
+    let cluster = Cluster::start();
+    // From the home folder up to the root and down to this one, so that nothing is left at home.
+    let path = format!("{}{}", "../".repeat(20), cluster.path("out").strip_prefix("/").unwrap().display());
+    let id = cluster.ok(&format!("qsub -W block=true -j oe -o localhost:{path} -- /bin/echo delivered"));
+    assert_eq!(cluster.job(&id)["Output_Path"], format!("localhost:{path}"));
+    assert_eq!(cluster.read("out"), "delivered\n");
+}
+
+#[test]
+fn a_job_is_told_its_account() {
+    let cluster = Cluster::start();
+    assert_eq!(cluster.exit_status(&cluster.submit("job", "-A lab", "echo $PBS_ACCOUNT")), 0);
+    assert_eq!(cluster.read("job.out"), "lab\n");
+}

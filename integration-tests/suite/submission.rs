@@ -31,7 +31,20 @@ fn a_bad_option_gets_pbs_error_then_advice_and_stores_nothing() {
 #[test]
 fn a_bad_directive_is_refused_by_its_line() {
     let cluster = Cluster::start();
-    for directive in ["mem=2000MB", "-j both", "-l mem=lots", "-N 'unclosed", "-l"] {
+    for directive in [
+        "mem=2000MB",
+        "-j both",
+        "-l mem=lots",
+        "-N 'unclosed",
+        "-l",
+        "-q nowhere",
+        "-l ncpus=99",
+        "-l select=9:ncpus=4",
+        "-l place=excl",
+        "-l select=1,mem=1gb",
+        "-l nodect=1",
+        "-W run_count=3",
+    ] {
         cluster.write("job.sh", format!("#!/bin/sh\n#PBS -N fine\n#PBS {directive}\ntrue\n"));
         let (_, complaint) = cluster.refused("qsub job.sh");
         assert!(complaint.split_once('\n').unwrap().1.contains("line 3"), "{directive}: {complaint}");
@@ -124,4 +137,24 @@ fn a_short_request_cannot_cause_endless_work() {
         assert!(status == code && complaint.contains(advice), "{command}: {status} {complaint}");
         assert!(complaint.lines().all(|line| line.len() < 500), "{command}");
     }
+}
+
+#[test]
+fn qalter_unsets_with_an_empty_value() {
+    let cluster = Cluster::start();
+    let id = cluster.ok("qsub -h -A lab -P ocean -l walltime=10,ncpus=2 -- /bin/true");
+    cluster.ok(&format!("qalter -A '' -P '' -l walltime=,ncpus= {id}"));
+    let job = cluster.job(&id);
+    assert!(job["Account_Name"].is_null(), "{job:#}");
+    assert_eq!([&job["project"], &job["Resource_List"]["walltime"]], ["_pbs_project_default", "24:00:00"]);
+    assert_eq!(job["Resource_List"]["ncpus"], 1);
+}
+
+#[test]
+fn qalter_places_a_job_that_gave_no_select() {
+    let cluster = Cluster::start();
+    let id = cluster.ok("qsub -h -l ncpus=2 -- /bin/true");
+    cluster.ok(&format!("qalter -l place=excl {id} && qalter -l ncpus=3 {id}"));
+    let resources = &cluster.job(&id)["Resource_List"];
+    assert!(resources["place"] == "excl" && resources["ncpus"] == 3, "{resources:#}");
 }

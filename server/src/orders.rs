@@ -112,6 +112,9 @@ fn launch(server: &str, job: &Job) -> Launch {
     environment::push(&mut variables, "PBS_QUEUE", &*job.class.queue);
     environment::push(&mut variables, "NCPUS", &threads);
     environment::push(&mut variables, "OMP_NUM_THREADS", &threads);
+    if let Some(account) = job.attributes.get(job::ACCOUNT) {
+        environment::push(&mut variables, "PBS_ACCOUNT", account);
+    }
     if let Some(index) = job.id.index {
         environment::push(&mut variables, "PBS_ARRAY_ID", JobId::whole(job.id.sequence).text(true, server));
         environment::push(&mut variables, "PBS_ARRAY_INDEX", index.to_string());

@@ -2,7 +2,10 @@
 
 use std::ffi::OsString;
 
-use qorum_proto::job_action::{Alter, Kind};
+use qorum_proto::{
+    job_action::{Alter, Kind},
+    setting::Operation,
+};
 
 use crate::{
     arguments::Arguments,
@@ -21,6 +24,7 @@ pub const MANUAL: Manual = Manual {
               [-r y|n] [-S shells] [-W name=value] job_identifier... | -",
     help: "\
 The options are those of qsub. Of a running job's resources, only walltime can change.
+An empty value for -A, -l, -M, -P, -S or -W unsets it, as in -l walltime=
   -h HOLDS       replace the holds: any of u, o and s, or n for none
   -W NAME=VALUE  set an attribute by its name
   -              read job ids from standard input
@@ -40,7 +44,10 @@ pub fn run(words: Vec<OsString>, console: &mut Console) -> Result<(), Failure> {
     let mut settings = Vec::new();
     for (letter, value) in arguments.options {
         for option in JobOption::parse(letter, value)? {
-            for setting in option.settings(&workdir) {
+            for mut setting in option.settings(&workdir) {
+                if setting.value.is_empty() && "AlMPSW".contains(letter) {
+                    setting.set_operation(Operation::Unset);
+                }
                 // PBS's errors for resources and attributes name each job, so those are left to the server.
                 if !matches!(letter, 'l' | 'W') {
                     option.check(&setting)?;

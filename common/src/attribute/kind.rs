@@ -27,10 +27,12 @@ pub enum Kind {
     /// Letters, digits and `-_.`.
     Word,
     JobName,
-    /// `[host:]/absolute/path`. The server fills in the host.
+    /// `[host:]/absolute/path`, or `host:path` from the home folder. The server fills in a missing host.
     Path,
-    /// One of these words, or the start of just one.
+    /// One of these words.
     Choice(&'static [&'static str]),
+    /// One of these words, or the start of just one.
+    Shortened(&'static [&'static str]),
     /// Any of these letters, or `n` for none.
     Letters(&'static str),
     /// `user@host` items joined by commas; the host may be `*` or `*.domain`.
@@ -94,7 +96,8 @@ impl Kind {
                 "a job name",
                 "use at most 236 letters, digits and -_+.",
             ),
-            Self::Choice(words) => choice(text, words),
+            Self::Choice(words) => choice(text, words, |word, typed| word == typed),
+            Self::Shortened(words) => choice(text, words, |word, typed| word.starts_with(typed)),
             Self::Letters(allowed) => {
                 let holds =
                     text == "n" || (!text.is_empty() && text.chars().all(|letter| allowed.contains(letter)));
@@ -162,10 +165,10 @@ fn integer(text: &str, least: i64, most: i64) -> Result<String, BadValue> {
     }
 }
 
-fn choice(text: &str, words: &[&str]) -> Result<String, BadValue> {
+fn choice(text: &str, words: &[&str], means: fn(&str, &str) -> bool) -> Result<String, BadValue> {
     let lower = text.to_ascii_lowercase();
     let mut matching =
-        words.iter().filter(|word| !text.is_empty() && word.to_ascii_lowercase().starts_with(&lower));
+        words.iter().filter(|word| !text.is_empty() && means(&word.to_ascii_lowercase(), &lower));
     match (matching.next(), matching.next()) {
         (Some(word), None) => Ok((*word).to_owned()),
         _ => Err(BadValue::new(text, "allowed here", &format!("give {}", words.join(" or ")))),
@@ -187,10 +190,9 @@ fn is_made_of(text: &str, punctuation: &str, longest: usize) -> bool {
 
 fn is_path(value: &[u8]) -> bool {
     let path = match value.split_once_str(":") {
-        Some((host, path)) if !value.starts_with(b"/") && is_made_of(&host.to_str_lossy(), "-_.", 255) => {
-            path
-        }
-        _ => value,
+        _ if value.starts_with(b"/") => value,
+        Some((host, path)) if is_made_of(&host.to_str_lossy(), "-_.", 255) => path,
+        _ => return false,
     };
-    path.starts_with(b"/") && path.len() <= PATH_BYTES && !path.contains(&0)
+    !path.is_empty() && path.len() <= PATH_BYTES && !path.contains(&0)
 }

@@ -1,7 +1,7 @@
 //! The attributes of a queue.
 
 attributes! {
-    10 TYPE "queue_type" Choice(&["Execution"]), Manager, "`Execution`. A queue needs it before it is enabled.";
+    10 TYPE "queue_type" Shortened(&["Execution"]), Manager, "`Execution`. A queue needs it before it is enabled.";
     20 PRIORITY "Priority" Between(i32::MIN as i64, i32::MAX as i64), Operator, "Jobs of a queue with a higher one start first.";
     30 TOTAL_JOBS "total_jobs" Count, System, "Its unfinished jobs.";
     40 STATE_COUNT "state_count" Text, System, "Those jobs, by state.";

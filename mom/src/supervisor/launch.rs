@@ -101,7 +101,8 @@ impl Supervisor {
         for (stream, path) in Stream::BOTH.into_iter().zip([output, error]).filter(|(_, path)| is_kept(path))
         {
             let file = self.spool().create(stream, &job.account.owner)?;
-            job.outputs.push(Output { stream, file, destination: OsStr::from_bytes(path).into() });
+            let destination = job.account.home.join(OsStr::from_bytes(path));
+            job.outputs.push(Output { stream, file, destination });
         }
         job.keeps_errors = is_kept(if error.is_empty() { output } else { error });
         Ok(is_kept(if output.is_empty() { error } else { output }))

@@ -256,12 +256,18 @@ pub fn tell_finished_from_unknown(
         {
             continue;
         }
-        let existed = find(state, store, sequence)?.is_some_and(|found| match &subjobs {
+        let found = find(state, store, sequence)?;
+        let existed = found.as_ref().is_some_and(|found| match &subjobs {
             _ if found.is_finished() && !state.shows_history() => false,
-            Some(named) => indices_of(&found).is_some_and(|all| named.shared_with(&all).next().is_some()),
+            Some(named) => indices_of(found).is_some_and(|all| named.shared_with(&all).next().is_some()),
             None => found.is_finished(),
         });
-        told.add(position, if existed { error::JOB_FINISHED } else { error::UNKNOWN_JOB }.into());
+        let error = match found.filter(|_| existed) {
+            Some(found) if found.is_finished() => error::JOB_FINISHED,
+            Some(_) => error::SUBJOB_FINISHED,
+            None => error::UNKNOWN_JOB,
+        };
+        told.add(position, error.into());
     }
     others.extend(told.0);
     Ok(others)

@@ -10,6 +10,9 @@ use qorum_common::{
 };
 use qorum_proto::Refusal;
 
+/// Of a job that gave no `select`.
+const IMPLICIT_PLACE: &str = "pack";
+
 /// A queue's settings, over the server's.
 pub struct Rules<'a> {
     pub queue_name: &'a str,
@@ -66,11 +69,6 @@ impl Rules<'_> {
                 }
                 text.parse::<Select>()?
             }
-            None if value(resource::PLACE).is_some() => {
-                return Err(
-                    error::PLACE_WITHOUT_SELECT.because("say what to place, such as -l select=2:ncpus=1")
-                );
-            }
             None => {
                 let mut resources: Vec<_> = in_chunks()
                     .filter_map(|resource| {
@@ -108,7 +106,7 @@ impl Rules<'_> {
             added.extend(self.job_default(walltime).or_else(most).map(|default| (walltime.name, default)));
         }
         if value(place.name).is_none() {
-            let usual = || if implicit_select { "pack" } else { "free" }.to_owned();
+            let usual = || if implicit_select { IMPLICIT_PLACE } else { "free" }.to_owned();
             added.push((place.name, self.job_default(place).unwrap_or_else(usual)));
         }
 
@@ -148,9 +146,11 @@ impl Rules<'_> {
 
 /// Takes out what [`Rules::complete`] derived, so that it can be derived afresh.
 pub fn as_asked(completed: &Attributes, implicit_select: bool, gets_select: bool) -> Attributes {
+    let is_packed = completed.resource(job::RESOURCES, resource::PLACE) == Some(IMPLICIT_PLACE.as_bytes());
     let is_derived = |name| match name {
         resource::NODECT => true,
-        resource::SELECT | resource::PLACE => implicit_select,
+        resource::SELECT => implicit_select,
+        resource::PLACE => implicit_select && gets_select && is_packed,
         _ => (gets_select || !implicit_select) && resource::find(name).is_some_and(Resource::is_in_chunks),
     };
     completed.iter().filter(|entry| entry.key != job::RESOURCES || !is_derived(entry.resource)).collect()

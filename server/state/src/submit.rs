@@ -27,6 +27,10 @@ impl State {
         for setting in &submission.settings {
             alter::set(&Change::check(Object::Job, setting)?, caller, privilege, &mut asked)?;
         }
+        let asks_for = |name| asked.resource(job::RESOURCES, name).is_some();
+        if asks_for(resource::PLACE) && !asks_for(resource::SELECT) {
+            return Err(error::PLACE_WITHOUT_SELECT.because("say what to place, such as -l select=2:ncpus=1"));
+        }
         let (queue, rules) = self.destination(&submission.destination)?;
         let array = self.array_of(&asked)?;
         let id = JobId::whole(self.next_sequence);

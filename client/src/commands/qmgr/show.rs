@@ -92,7 +92,7 @@ fn print(out: &mut Output, subject: &str, attribute: &Attribute, entry: Entry) {
         return;
     }
     let kind = attribute.kind_of(entry.resource);
-    let items: Vec<&[u8]> = match kind.is_list() || matches!(kind, Kind::Choice(_)) {
+    let items: Vec<&[u8]> = match kind.is_list() || matches!(kind, Kind::Choice(_) | Kind::Shortened(_)) {
         true => entry.value.split_str(",").filter(|item| kind.canonical(item).is_ok()).collect(),
         false => vec![entry.value],
     };

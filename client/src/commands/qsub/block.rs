@@ -18,7 +18,7 @@ use qorum_proto::{
 use crate::{change_jobs, console::Console, failure::Failure, request};
 
 const INTERRUPTED_STATUS: u8 = 2;
-const NEVER_RAN_STATUS: u8 = 3;
+const DELETED_STATUS: u8 = 3;
 const DELETED_SUBSTATE: i64 = 91;
 
 /// Held by an interruption until it exits, so that the end of the job that it deletes does not decide the status.
@@ -27,7 +27,7 @@ static EXITING: Mutex<()> = Mutex::new(());
 pub fn wait(console: &mut Console, id: String) -> Result<(), Failure> {
     delete_on_interrupt(id.clone());
     console.out.flush()?;
-    let fields = [job::EXIT_STATUS, job::SUBSTATE, job::STIME, job::COMMENT];
+    let fields = [job::EXIT_STATUS, job::SUBSTATE, job::COMMENT];
     let query =
         Query { operands: vec![id.clone()], await_end: true, ..request::query(Object::Job, Some(&fields)) };
     let row = console.ask(Body::Query(query))?.rows.pop().unwrap_or_default();
@@ -37,14 +37,18 @@ pub fn wait(console: &mut Console, id: String) -> Result<(), Failure> {
 }
 
 fn status(id: &str, job: &Attributes) -> Result<u8, Failure> {
-    let never_ran = job.integer(job::SUBSTATE) == Some(DELETED_SUBSTATE) && job.get(job::STIME).is_none();
-    match job.integer(job::EXIT_STATUS).filter(|_| !never_ran) {
+    let is_deleted = job.integer(job::SUBSTATE) == Some(DELETED_SUBSTATE);
+    match job.integer(job::EXIT_STATUS).filter(|_| !is_deleted) {
         Some(0) => Ok(0),
         // As in PBS, the low byte: 15 for a job that SIGTERM ended.
         Some(status) => Ok((status as u8).max(1)),
         None => {
-            let why = job.get(job::COMMENT).unwrap_or(b"Job was deleted");
-            Err(Failure::new(NEVER_RAN_STATUS, format!("{id} {}", why.as_bstr()), ""))
+            let comment = job.get(job::COMMENT).unwrap_or(b"Job was deleted").to_str_lossy();
+            let message = match comment.split_once(" and terminated by ") {
+                Some((_, user)) => format!("{id} Job to be deleted at request of {user}"),
+                None => format!("{id} {comment}"),
+            };
+            Err(Failure::new(DELETED_STATUS, message, ""))
         }
     }
 }
@@ -88,7 +92,7 @@ mod tests {
     }
 
     #[test]
-    fn a_job_or_array_deleted_before_it_ran_gives_three() {
+    fn a_deleted_job_or_array_gives_three() {
         assert_eq!(
             status_of(&[(job::COMMENT, "", "Deleted by ana")]),
             Err(Failure::new(3, "1.head Deleted by ana", ""))

@@ -81,7 +81,7 @@ pub fn run(words: Vec<OsString>, console: &mut Console) -> Result<(), Failure> {
         environment: environment::pack(&options, &workdir, env::vars_os().collect())?.into(),
         workdir: workdir.into_os_string().into_vec().into(),
     };
-    let id = console.ask(Body::Submit(submit))?.job;
+    let id = console.ask(Body::Submit(submit)).map_err(|refusal| options.blame(refusal))?.job;
     if options.value('z').is_none() {
         console.out.line(&id);
     }

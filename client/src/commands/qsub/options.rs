@@ -6,7 +6,7 @@
 use std::{collections::BTreeMap, path::Path};
 
 use bstr::ByteSlice;
-use qorum_common::{attribute::job, quoted};
+use qorum_common::{attribute::job, error, quoted, resource};
 use qorum_proto::Setting;
 
 use super::{
@@ -76,6 +76,28 @@ impl Options {
 
     pub fn value(&self, letter: char) -> Option<&[u8]> {
         self.get(letter).map(|given| given.option.value.as_slice())
+    }
+
+    /// Adds the option that the server's refusal is about, and its line of the script.
+    pub fn blame(&self, refusal: Failure) -> Failure {
+        let is = |error: error::PbsError| refusal.message == error.text;
+        let named = |letter, name: &str| self.0.get(&(letter, name.to_ascii_lowercase()));
+        let culprit = if is(error::UNKNOWN_QUEUE) || is(error::QUEUE_DISABLED) {
+            self.get('q')
+        } else if is(error::ARRAY_TOO_LARGE) {
+            self.get('J')
+        } else if is(error::PLACE_WITHOUT_SELECT) {
+            named('l', resource::PLACE)
+        } else if is(error::EXCEEDS_LIMITS) {
+            let excessive = refusal.advice.split(' ').find_map(|word| named('l', word.split_once('=')?.0));
+            excessive.or_else(|| named('l', resource::SELECT))
+        } else {
+            refusal.message.rsplit([' ', '.']).next().and_then(|name| named('l', name).or(named('W', name)))
+        };
+        match culprit {
+            Some(given) => given.blame(refusal.at(given.option.label())),
+            None => refusal,
+        }
     }
 
     /// The checked settings, and whether they ask `qsub` to wait for the job.
