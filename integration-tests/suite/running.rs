@@ -129,3 +129,14 @@ fn a_job_is_told_its_account() {
     assert_eq!(cluster.exit_status(&cluster.submit("job", "-A lab", "echo $PBS_ACCOUNT")), 0);
     assert_eq!(cluster.read("job.out"), "lab\n");
 }
+
+#[test]
+fn chunks_that_ask_for_nothing_still_fill_a_node() {
+    let cluster = Cluster::start();
+    let first = cluster.submit_gated("first", "-l select=100000:ncpus=0:mem=0");
+    first.await_runs(1);
+    let second = cluster.submit_gated("second", "");
+    assert_eq!(cluster.job(&second.id)["comment"], "Not Running: The nodes hold as many chunks as they may");
+    first.let_exit(0);
+    second.finish(0);
+}

@@ -130,7 +130,9 @@ fn a_short_request_cannot_cause_endless_work() {
         ("qsub -J 1-499999:2,1 -- /bin/true", 2, "10,000 indices"),
         ("qdel $(seq -f '1[%.f-3000000]' 2000001 2000020)", 156, "limit is 10000000"),
         ("qstat $(seq -f '1[%.f-3000000]' 2000001 2000020)", 156, "limit is 10000000"),
-        ("qalter -A $(printf %0100000d 0) $(seq 2000)", 156, "settings times jobs"),
+        ("qalter -W Priority=$(printf %0100000d 0) $(seq 2000)", 156, "settings times jobs"),
+        ("qsub -A $(printf %05000d 0) -- /bin/true", 2, "4096 bytes"),
+        ("qsub -S $(seq -s, -f /bin/sh@n%.f 1000) -- /bin/true", 2, "4096 bytes"),
         ("qalter -l $(printf %0100000d 0)=1 1", 187, "the resources are"),
     ] {
         let (status, complaint) = cluster.refused(command);

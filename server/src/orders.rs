@@ -124,9 +124,6 @@ fn launch(server: &str, job: &Job) -> Launch {
         Some((_host, path)) if text(job::JOIN) != joined => with_index(path, job.id.index).into(),
         _ => Bytes::new(),
     };
-    let seats = execution.seats.iter().zip(job.class.demand.each_chunk());
-    let lines =
-        seats.flat_map(|(seat, chunk)| std::iter::repeat_n([&*seat.node, "\n"], chunk.ranks as usize));
     Launch {
         boot_id: execution.boot_id.clone(),
         job: id,
@@ -136,7 +133,8 @@ fn launch(server: &str, job: &Job) -> Launch {
         output_path: path(job::OUTPUT_PATH, b"eo"),
         error_path: path(job::ERROR_PATH, b"oe"),
         walltime_seconds: job.class.walltime,
-        nodefile: lines.flatten().collect(),
+        nodefile: execution.seats.iter().flat_map(|seat| [&*seat.node, "\n"]).collect(),
+        ranks: job.class.demand.each_chunk().map(|chunk| chunk.ranks as u32).collect(),
         ..Launch::default()
     }
 }

@@ -7,7 +7,7 @@ attributes! {
     40 STATE "job_state" Text, System, "Q queued, H held, R running, E exiting, F finished; B for an array that has begun, X for its finished subjob.";
     50 QUEUE "queue" Text, System, "`-q`.";
     60 SERVER "server" Text, System, "The server's name.";
-    70 ACCOUNT "Account_Name" Text, Owner until Started, "`-A`. A label.";
+    70 ACCOUNT "Account_Name" Label, Owner until Started, "`-A`. A label.";
     80 CHECKPOINT "Checkpoint" Text, System default "u", "Always `u`: jobs are not checkpointed.";
     90 CTIME "ctime" Time, System, "When it was submitted.";
     110 ERROR_PATH "Error_Path" Path, Owner until Started, "`-e`. Where standard error goes.";
@@ -48,6 +48,6 @@ attributes! {
     580 INDICES_REMAINING "array_indices_remaining" Text, System, "The subjobs that have not started, or `-`.";
     590 MAX_RUN_SUBJOBS "max_run_subjobs" Count, Owner, "`-J ...%N`. How many subjobs may run at once.";
     600 HISTORY_TIMESTAMP "history_timestamp" Count, System, "When it entered history, in seconds since 1970.";
-    610 PROJECT "project" Text, Owner until Started default "_pbs_project_default", "`-P`. A label.";
+    610 PROJECT "project" Label, Owner until Started default "_pbs_project_default", "`-P`. A label.";
     630 SUBMIT_HOST "Submit_Host" Text, System, "The host that it was submitted from.";
 }

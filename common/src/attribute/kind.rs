@@ -8,6 +8,8 @@ use crate::{BadValue, duration::Seconds, indices::Indices, place::Place, select:
 
 const JOB_NAME_BYTES: usize = 236;
 const PATH_BYTES: usize = 4096;
+/// Labels, and lists of shells or addresses. Each subjob's launch and history gets a copy.
+const LABEL_BYTES: usize = 4096;
 const TEXT_BYTES: usize = 256 << 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -24,6 +26,8 @@ pub enum Kind {
     Time,
     /// Any bytes but zero.
     Text,
+    /// A short text.
+    Label,
     /// Letters, digits and `-_.`.
     Word,
     JobName,
@@ -68,8 +72,13 @@ impl Kind {
             Self::Text if value.len() > TEXT_BYTES || value.contains(&0) => {
                 bad("usable text", "give at most 256 KiB, with no zero byte")
             }
+            Self::Label | Self::Addresses | Self::Shells
+                if value.len() > LABEL_BYTES || value.contains(&0) =>
+            {
+                bad("usable text", "give at most 4096 bytes, with no zero byte")
+            }
             Self::Path if !is_path(value) => bad("a path", "give [host:]/path, of at most 4096 bytes"),
-            Self::Text | Self::Path | Self::Environment => Ok(value.to_vec()),
+            Self::Text | Self::Label | Self::Path | Self::Environment => Ok(value.to_vec()),
             _ => self.canonical_text(&value.to_str_lossy()).map(String::into_bytes),
         }
     }
@@ -124,7 +133,7 @@ impl Kind {
             }
             Self::Place => text.parse::<Place>().map(|_| text.to_ascii_lowercase()),
             Self::Resources => check(false, "a value for a resource", "name the resource after a dot"),
-            Self::Text | Self::Path | Self::Environment => Ok(text.to_owned()),
+            Self::Text | Self::Label | Self::Path | Self::Environment => Ok(text.to_owned()),
         }
     }
 

@@ -107,6 +107,7 @@ impl Change {
         if adding {
             kept.extend(items(&self.value));
         }
-        Ok((!kept.is_empty()).then(|| kept.join(separator)))
+        let list = (!kept.is_empty()).then(|| kind.canonical(&kept.join(separator)));
+        list.transpose().map_err(|bad| self.illegal(bad))
     }
 }

@@ -111,7 +111,7 @@ impl Supervisor {
     fn start_job(&self, job: &mut Job, launch: &Launch, program: &Program, submitted: &[u8]) -> Result<()> {
         let keeps_output = self.open_outputs(job, launch)?;
         make_tmpdir(&job.tmpdir, &job.account.owner)?;
-        self.folder.place_nodefile(&launch.nodefile)?;
+        self.folder.place_nodefile(&nodefile(launch))?;
 
         let shell = chosen_shell(&launch.shells, &self.site.node);
         let shell = shell.as_deref().unwrap_or(&job.account.shell);
@@ -185,6 +185,16 @@ impl Supervisor {
         }
         Ok(CommandLine::for_program(&program.arguments, variables.path()))
     }
+}
+
+fn nodefile(launch: &Launch) -> String {
+    let ranks = launch.ranks.iter().copied().chain(std::iter::repeat(1));
+    launch
+        .nodefile
+        .split_inclusive('\n')
+        .zip(ranks)
+        .map(|(line, ranks)| line.repeat(ranks as usize))
+        .collect()
 }
 
 fn c_strings(words: &[Vec<u8>]) -> Result<Vec<CString>> {

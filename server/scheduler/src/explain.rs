@@ -96,6 +96,7 @@ fn obstacle(plan: &Plan, demand: &Demand) -> String {
         }
         Some((Shortage::Exclusive, _)) => "Other jobs have the nodes to themselves".into(),
         Some((Shortage::Shared, _)) => "It asks for a node to itself, and none is idle".into(),
+        Some((Shortage::Crowded, _)) => "The nodes hold as many chunks as they may".into(),
         _ => "No suitable node is in service".into(),
     }
 }

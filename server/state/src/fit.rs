@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use qorum_common::{attribute::node, place::Arrangement, resource};
+use qorum_common::{attribute::node, limits, place::Arrangement, resource};
 
 use crate::{Amounts, ChunkDemand, Demand, Load, Node, State};
 
@@ -16,6 +16,8 @@ pub enum Shortage {
     Exclusive,
     /// The job wants it to itself, and others are on it.
     Shared,
+    /// It holds as many chunks as a node may. Only chunks that ask for next to nothing get so far.
+    Crowded,
     /// Too little of this resource is free.
     Amount(&'static str),
 }
@@ -25,6 +27,7 @@ pub fn admits(load: Load, demand: &Demand) -> Result<(), Shortage> {
     match load {
         Load { exclusive: true, .. } => Err(Shortage::Exclusive),
         Load { chunks: 1.., .. } if demand.place.exclusive => Err(Shortage::Shared),
+        Load { chunks: limits::CHUNKS.., .. } => Err(Shortage::Crowded),
         _ => Ok(()),
     }
 }

@@ -213,7 +213,7 @@ fn a_long_deletion_goes_in_steps_with_other_commands_between() {
 #[test]
 fn a_few_very_large_jobs_fill_a_step() {
     let mut site = Site::with_nodes(1, 4);
-    site.qsub("ana", &format!("Account_Name={}", "a".repeat(200_000)));
+    site.qsub("ana", &format!("Submit_arguments={}", "a".repeat(200_000)));
     site.apply(command::Kind::Ask(request(0, "ana", alteration(&"1 ".repeat(20), "Priority=1"))));
     assert!(site.state.has_bulk_in_progress());
 }
