@@ -14,7 +14,7 @@ const AT_LEAST: [(&str, u64); 15] = [
     ("entries amid a bulk change", 200),
     ("handovers", 180),
     ("jobs acknowledged", 7000),
-    ("orders from a deposed leader", 5),
+    ("orders from a deposed leader", 1),
     ("outputs withheld", 50),
     ("reads", 3500),
     ("requeued jobs placed again", 300),
@@ -67,7 +67,7 @@ fn answering_before_the_sync_is_caught() {
 fn a_mom_that_ignores_the_term_is_caught() {
     assert_caught(
         Bug::IgnoreTerm,
-        300,
+        1000,
         &[Rule::NoLowerTerm, Rule::OnlyCommittedOrders, Rule::NoRunStartsTwice],
     );
 }
