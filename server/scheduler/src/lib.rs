@@ -34,8 +34,13 @@ pub fn schedule(state: &State, up: &UpNodes) -> Vec<Start> {
     let priorities: BTreeMap<&Name, i64> =
         starting.map(|(name, queue)| (name, queue.integer(queue::PRIORITY).unwrap_or(0))).collect();
     let mut plan = Plan::new(state, up);
-    let classes: Vec<_> =
-        state.jobs.ready().iter().filter(|(class, _)| plan.has_enough_in_all(&class.demand)).collect();
+    let awaits_bulk = state.awaits_bulk();
+    let classes: Vec<_> = state
+        .jobs
+        .ready()
+        .iter()
+        .filter(|(class, _)| plan.has_enough_in_all(&class.demand) && !awaits_bulk(&class.user))
+        .collect();
     let firsts = classes.iter().enumerate().filter_map(|(position, (class, jobs))| {
         Some((*priorities.get(&class.queue)?, Reverse(*jobs.get_min()?), position))
     });

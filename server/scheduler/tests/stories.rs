@@ -8,7 +8,7 @@ use qorum_proto::{Object, StartRuns, command, end::Outcome, manage::Verb};
 use qorum_scheduler::{Explainer, UpNodes, schedule};
 use qorum_state::{
     Event, State,
-    testing::{Site, alteration, deletion, management, submission},
+    testing::{Site, alteration, deletion, management, request, submission},
 };
 
 fn all_up(site: &Site) -> UpNodes {
@@ -99,6 +99,17 @@ fn a_job_says_when_nodes_are_out_of_service_or_have_become_too_small() {
         comment(&site, job),
         "Can Never Run: it asks for ncpus=4 on one node, and the most is ncpus=2"
     );
+}
+
+#[test]
+fn a_long_deletion_holds_up_only_the_jobs_that_it_could_reach() {
+    for (deleter, started) in [("ana", &["2:n1"][..]), ("root", &[])] {
+        let mut site = Site::with_nodes(1, 4);
+        site.qsub("ana", "");
+        site.qsub("ben", "");
+        site.apply(command::Kind::Ask(request(0, deleter, deletion(&("9 ".repeat(5000) + "1"), false))));
+        assert_eq!(pass(&mut site), started);
+    }
 }
 
 #[derive(Clone, Debug)]

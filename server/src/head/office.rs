@@ -107,18 +107,17 @@ impl Office {
         self.backlog.drain(..taken);
 
         if applied >= self.decided && self.backlog.is_empty() {
-            let decision = if state.has_bulk_in_progress() {
-                Some(Kind::ContinueBulk(Default::default()))
-            } else if std::mem::take(&mut self.worth_scheduling) {
-                let starts = qorum_scheduler::schedule(state, &self.links.up);
-                (!starts.is_empty()).then_some(Kind::StartRuns(StartRuns { starts }))
-            } else {
-                None
-            };
-            match decision.map(|kind| driver.propose(encode(time, kind))) {
-                Some(Some(index)) => self.decided = index,
-                Some(None) => self.worth_scheduling = true,
-                None => {}
+            let is_worth_it = std::mem::take(&mut self.worth_scheduling);
+            let starts = is_worth_it.then(|| qorum_scheduler::schedule(state, &self.links.up));
+            let starts = starts
+                .filter(|starts| !starts.is_empty())
+                .map(|starts| Kind::StartRuns(StartRuns { starts }));
+            let bulk_step = state.has_bulk_in_progress().then(|| Kind::ContinueBulk(Default::default()));
+            for decision in starts.into_iter().chain(bulk_step) {
+                match driver.propose(encode(time, decision)) {
+                    Some(index) => self.decided = index,
+                    None => self.worth_scheduling = true,
+                }
             }
         }
         if let Some(round) = self.requests.begin_round() {

@@ -1,10 +1,10 @@
 //! One action on many jobs. The first log entry fixes the list; each later one does a bounded step of
 //! it, so that other commands get through, and any leader can carry it on.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use qorum_common::{
-    attribute::{Change, Object},
+    attribute::{Change, Object, Privilege},
     error,
     indices::Indices,
     job_id::{JobId, JobRef},
@@ -73,9 +73,16 @@ impl Target {
 }
 
 impl State {
-    /// While one is, nothing should start: it may be about to delete or hold the job.
     pub fn has_bulk_in_progress(&self) -> bool {
         !self.bulks.is_empty()
+    }
+
+    /// Says of a user whether an unfinished change may be about to delete or hold their jobs, which
+    /// should not start meanwhile. An ordinary user's change holds up no one else.
+    pub fn awaits_bulk(&self) -> impl Fn(&str) -> bool {
+        let callers: BTreeSet<&str> = self.bulks.iter().map(|bulk| bulk.caller.user.as_str()).collect();
+        let reaches_all = self.bulks.iter().any(|bulk| self.privilege(&bulk.caller) >= Privilege::Operator);
+        move |user| reaches_all || callers.contains(user)
     }
 
     pub(crate) fn begin_bulk(
