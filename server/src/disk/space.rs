@@ -47,8 +47,8 @@ impl Space {
     }
 
     pub fn has_room_for_job(&self, bytes: u64) -> bool {
-        // It is written to the log, and then to the store.
-        self.free_bytes() >= self.reserve_bytes + 2 * bytes
+        // It is written to the log and then to the store, and sled writes each about twice.
+        self.free_bytes() >= self.reserve_bytes + 4 * bytes
     }
 
     /// For history and snapshots, which can wait: the log holds all that they would.

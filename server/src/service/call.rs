@@ -103,8 +103,9 @@ impl Service {
         let program = Bytes::from(program.unwrap_or_default().encode_to_vec());
         let Standing { leading, could_hand_over, majority_lacks_room, .. } = *self.handle.standing.borrow();
         let space = &self.disk.space;
-        let is_busy = self.disk.store.backlog_bytes() > STORE_BACKLOG_BYTES;
-        let is_full = !space.has_room_for_job((program.len() + environment.len()) as u64);
+        let backlog = self.disk.store.backlog_bytes();
+        let is_busy = backlog > STORE_BACKLOG_BYTES;
+        let is_full = !space.has_room_for_job((program.len() + environment.len()) as u64 + backlog / 2);
         if !leading
             || is_busy
             || (is_full && !majority_lacks_room && could_hand_over && !space.has_room_for_job(0))
