@@ -15,6 +15,9 @@ const LIST_THEN_SUBMIT: &str = r#"qorum local --ncpus 1 --mem 512mb --dir /disk/
     done
     wait'
 "#;
+/// Says what a cluster that does not start is doing.
+const WATCHDOG: &str =
+    "echo booted; (sleep 40; [ -e /tmp/kept ] || { top -bn1 -H; tail /disk/cluster/*/log; }) &";
 
 /// The ids that were printed and then missing, at the first boot that lacks any.
 fn lost_in_power_cuts(guest: &Guest) -> BTreeSet<String> {
@@ -49,7 +52,10 @@ fn lost_in_power_cuts(guest: &Guest) -> BTreeSet<String> {
 #[test]
 #[ignore = "slow"]
 fn slow_twenty_power_cuts_lose_no_printed_id() {
-    assert_eq!(lost_in_power_cuts(&Guest::build(LIST_THEN_SUBMIT, &[])), BTreeSet::new());
+    assert_eq!(
+        lost_in_power_cuts(&Guest::build(&format!("{WATCHDOG}\n{LIST_THEN_SUBMIT}"), &[])),
+        BTreeSet::new()
+    );
 }
 
 #[test]
