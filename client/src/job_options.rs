@@ -6,7 +6,7 @@ use bstr::ByteSlice;
 use qorum_common::{
     BadValue,
     attribute::{self, Change, Key, job},
-    error, unquoted,
+    error, split_at_byte, unquoted,
 };
 use qorum_proto::{Object, Setting, setting::Operation};
 
@@ -108,7 +108,7 @@ impl JobOption {
         match self.letter {
             'l' => vec![Setting { resource: self.name.clone(), ..set_on_job(job::RESOURCES, value) }],
             'W' => vec![request::setting(&self.name, Operation::Set, value)],
-            'J' => match value.split_once_str("%") {
+            'J' => match split_at_byte(value, b'%') {
                 Some((indices, most)) => {
                     vec![set_on_job(job::INDICES, indices), set_on_job(job::MAX_RUN_SUBJOBS, most)]
                 }

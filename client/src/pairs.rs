@@ -1,7 +1,6 @@
 //! Lists such as `mem=1gb,list='a,b',HOME`, which `-l`, `-v` and `-W` take.
 
-use bstr::ByteSlice;
-use qorum_common::BadValue;
+use qorum_common::{BadValue, split_at_byte};
 
 /// A name, and its value if `=` follows it.
 pub type Pair = (Vec<u8>, Option<Vec<u8>>);
@@ -25,7 +24,7 @@ pub fn parse(list: &[u8]) -> Result<Vec<Pair>, BadValue> {
         return Err(BadValue::new(list, "a list", "close the quote, or put a backslash before it"));
     }
     items.push(item);
-    let pair = |item: &Vec<u8>| match item.split_once_str("=") {
+    let pair = |item: &Vec<u8>| match split_at_byte(item, b'=') {
         Some((name, value)) => (name.trim_ascii().to_vec(), Some(value.to_vec())),
         None => (item.trim_ascii().to_vec(), None),
     };

@@ -10,7 +10,7 @@ use std::{
 };
 
 use bstr::ByteSlice;
-use qorum_common::{BadValue, attribute::Kind, job_id::names_server};
+use qorum_common::{BadValue, attribute::Kind, job_id::names_server, split_at_byte};
 
 use crate::failure::Failure;
 
@@ -58,7 +58,7 @@ pub fn check_host(typed: &[u8]) -> Result<(), BadValue> {
 }
 
 fn host_and_path(typed: &[u8]) -> Option<(&[u8], &[u8])> {
-    typed.split_once_str(":").filter(|(host, _)| Kind::Word.canonical(host).is_ok())
+    split_at_byte(typed, b':').filter(|(host, _)| Kind::Word.canonical(host).is_ok())
 }
 
 #[cfg(test)]

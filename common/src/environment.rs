@@ -10,5 +10,5 @@ pub fn push(packed: &mut Vec<u8>, name: impl AsRef<[u8]>, value: impl AsRef<[u8]
 
 /// The names and values, in order.
 pub fn variables(packed: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
-    packed.split_str(b"\0").filter_map(|item| item.find_byte(b'=').map(|at| (&item[..at], &item[at + 1..])))
+    packed.split_str(b"\0").filter_map(|item| crate::split_at_byte(item, b'='))
 }

@@ -49,6 +49,12 @@ pub fn unquoted(name: &str) -> impl std::fmt::Display {
     name[..name.floor_char_boundary(SHOWN_BYTES)].escape_debug()
 }
 
+/// At the first such byte. bstr's searches first ask the processor what it supports, which in a virtual
+/// machine is a fiftieth of a whole command.
+pub fn split_at_byte(text: &[u8], separator: u8) -> Option<(&[u8], &[u8])> {
+    text.iter().position(|byte| *byte == separator).map(|at| (&text[..at], &text[at + 1..]))
+}
+
 /// Digits only: `str::parse` would also take a sign.
 fn whole_number<T: std::str::FromStr>(text: &str) -> Option<T> {
     text.bytes().all(|byte| byte.is_ascii_digit()).then(|| text.parse().ok())?

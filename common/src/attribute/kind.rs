@@ -4,7 +4,9 @@ use std::cmp::Ordering;
 
 use bstr::ByteSlice;
 
-use crate::{BadValue, duration::Seconds, indices::Indices, place::Place, select::Select, size::Size};
+use crate::{
+    BadValue, duration::Seconds, indices::Indices, place::Place, select::Select, size::Size, split_at_byte,
+};
 
 const JOB_NAME_BYTES: usize = 236;
 const PATH_BYTES: usize = 4096;
@@ -198,7 +200,7 @@ fn is_made_of(text: &str, punctuation: &str, longest: usize) -> bool {
 }
 
 fn is_path(value: &[u8]) -> bool {
-    let path = match value.split_once_str(":") {
+    let path = match split_at_byte(value, b':') {
         _ if value.starts_with(b"/") => value,
         Some((host, path)) if is_made_of(&host.to_str_lossy(), "-_.", 255) => path,
         _ => return false,

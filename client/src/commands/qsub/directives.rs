@@ -2,8 +2,6 @@
 
 use std::{ffi::OsString, os::unix::ffi::OsStringExt};
 
-use bstr::ByteSlice;
-
 #[derive(Debug, PartialEq, Eq)]
 pub struct Directive {
     /// Counted from 1.
@@ -21,7 +19,7 @@ impl Directive {
 
 /// Directives end at the first command. An empty prefix means that there are none.
 pub fn find(script: &[u8], prefix: &[u8]) -> impl Iterator<Item = Directive> {
-    let mut lines = script.lines().zip(1..).take_while(|_| !prefix.is_empty());
+    let mut lines = script.split(|byte| *byte == b'\n').zip(1..).take_while(|_| !prefix.is_empty());
     std::iter::from_fn(move || {
         let (line, number) =
             lines.find(|(line, _)| after_prefix(line, prefix).is_some() || is_command(line))?;
@@ -58,6 +56,7 @@ fn continued(line: &[u8]) -> Option<&[u8]> {
 
 #[cfg(test)]
 mod tests {
+    use bstr::ByteSlice;
     use proptest::prelude::*;
 
     use super::*;
