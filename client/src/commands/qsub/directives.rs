@@ -56,7 +56,6 @@ fn continued(line: &[u8]) -> Option<&[u8]> {
 
 #[cfg(test)]
 mod tests {
-    use bstr::ByteSlice;
     use proptest::prelude::*;
 
     use super::*;

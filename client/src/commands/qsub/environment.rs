@@ -30,6 +30,14 @@ const OF_THIS_JOB: [&str; 9] = [
     "PBS_TASKNUM",
 ];
 
+/// Copying the whole environment is a measurable part of a plain `qsub`.
+pub fn needed(options: &Options) -> Variables {
+    if options.get('v').or(options.get('V')).is_some() {
+        return std::env::vars_os().collect();
+    }
+    ORIGIN.iter().filter_map(|name| Some((name.into(), std::env::var_os(name)?))).collect()
+}
+
 pub fn pack(options: &Options, workdir: &Path, ours: Variables) -> Result<Vec<u8>, Failure> {
     let mut packed = Vec::new();
     let origin = ORIGIN.iter().filter_map(|name| Some((*name, ours.get(OsStr::new(name))?.as_os_str())));

@@ -78,7 +78,7 @@ pub fn run(words: Vec<OsString>, console: &mut Console) -> Result<(), Failure> {
         destination: options.value('q').unwrap_or_default().to_str_lossy().into_owned(),
         settings,
         program: Some(program),
-        environment: environment::pack(&options, &workdir, env::vars_os().collect())?.into(),
+        environment: environment::pack(&options, &workdir, environment::needed(&options))?.into(),
         workdir: workdir.into_os_string().into_vec().into(),
     };
     let id = console.ask(Body::Submit(submit)).map_err(|refusal| options.blame(refusal))?.job;
