@@ -44,6 +44,10 @@ impl Group {
     }
 
     pub fn hear(&mut self, member: u64, health: Health) {
+        // One that has just started, or come back, should not have to wait to hear of this member.
+        if self.health(member).is_none() {
+            self.last_report = None;
+        }
         self.reports.insert(member, (health, self.ticks));
     }
 

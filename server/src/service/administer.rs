@@ -77,7 +77,9 @@ impl Service {
         let is_fit = |health: &Health| health.has_room && !health.stalled;
         !is_head(self.handle.member)
             && self.handle.status().await.members.iter().any(|report| {
-                is_head(report.id) && report.answering && report.health.as_ref().is_some_and(is_fit)
+                // A head that keeps up with the log is there, even if its first report is still to come.
+                let is_there = report.answering || report.lag == 0;
+                is_head(report.id) && is_there && report.health.as_ref().is_none_or(is_fit)
             })
     }
 
