@@ -7,8 +7,6 @@ use qorum_common::{
     resource::{self, Role},
 };
 
-const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/attributes.md");
-
 fn page() -> Result<String, std::fmt::Error> {
     let mut page = String::from(
         "# Attributes and resources\n\n\
@@ -52,9 +50,10 @@ fn page() -> Result<String, std::fmt::Error> {
 
 #[test]
 fn the_attribute_reference_matches_the_tables() {
-    let page = page().unwrap();
+    // Tests run in their package's folder.
+    let (path, page) = ("../docs/attributes.md", page().unwrap());
     if env::var_os("UPDATE_DOCS").is_some() {
-        fs::write(PAGE, &page).unwrap();
+        fs::write(path, &page).unwrap();
     }
-    assert!(fs::read_to_string(PAGE).unwrap() == page, "run UPDATE_DOCS=1 cargo test -p qorum-common");
+    assert!(fs::read_to_string(path).unwrap() == page, "run UPDATE_DOCS=1 cargo test -p qorum-common");
 }
