@@ -7,6 +7,7 @@ use std::{
     process::{Child, ChildStdout, Stdio},
     sync::mpsc::{self, Receiver, RecvTimeoutError},
     thread,
+    time::Duration,
 };
 
 use crate::{PATIENCE, Sandbox, program};
@@ -18,12 +19,16 @@ export PATH=/bin HOME=/root
 mount -t devtmpfs dev /dev && mount -t proc proc /proc && mount -t sysfs sys /sys || exit
 hostname guest && ip link set lo up || exit
 until [ -e /dev/nvme0n1 ]; do sleep 0.05; done
+echo booted
 mount -t ext4 /dev/nvme0n1 /disk && sh /script
 "#;
 /// This kernel needs no module for an NVMe disk.
 const MACHINE: &str = "-accel tcg -m 768 -nodefaults -nic none -display none -serial stdio -no-reboot \
                        -initrd initramfs -drive file=disk,format=raw,if=none,id=disk \
                        -device nvme,drive=disk,serial=disk";
+
+const BOOT_PATIENCE: Duration = Duration::from_secs(45);
+const BOOT_ATTEMPTS: usize = 3;
 
 /// It has `qorum` and busybox on its PATH, and keeps only `/disk` from one boot to the next.
 pub struct Guest(Sandbox);
@@ -53,7 +58,16 @@ impl Guest {
         Self(sandbox)
     }
 
+    /// Under load the emulated kernel sometimes hangs before it has touched the disk, and is started again.
     pub fn boot(&self) -> Booted {
+        let is_up = |guest: &Booted| {
+            std::iter::from_fn(|| guest.lines.recv_timeout(BOOT_PATIENCE).ok())
+                .any(|line| line.ends_with("booted"))
+        };
+        (0..BOOT_ATTEMPTS).map(|_| self.power_on()).find(is_up).expect("the guest's kernel starts")
+    }
+
+    fn power_on(&self) -> Booted {
         let kernel = env::var("GUEST_KERNEL").expect("GUEST_KERNEL is the path that .ci/guest-kernel prints");
         let mut command = self.0.command("setpriv");
         command.args(["--pdeathsig", "KILL", "qemu-system-x86_64", "-kernel", &kernel]);

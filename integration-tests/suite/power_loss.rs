@@ -16,8 +16,7 @@ const LIST_THEN_SUBMIT: &str = r#"qorum local --ncpus 1 --mem 512mb --dir /disk/
     wait'
 "#;
 /// Says what a cluster that does not start is doing.
-const WATCHDOG: &str =
-    "echo booted; (sleep 40; [ -e /tmp/kept ] || { top -bn1 -H; tail /disk/cluster/*/log; }) &";
+const WATCHDOG: &str = "(sleep 40; [ -e /tmp/kept ] || { top -bn1 -H; tail /disk/cluster/*/log; }) &";
 
 /// The ids that were printed and then missing, at the first boot that lacks any.
 fn lost_in_power_cuts(guest: &Guest) -> BTreeSet<String> {

@@ -96,7 +96,10 @@ impl Survivor {
         let disk = Arc::new(disk);
         let (writer, name) = (Arc::clone(&disk), state.name().to_owned());
         thread::spawn(move || writer.store.write(opened.store_queue, &name, &writer.space));
-        ensure!(disk.space.has_room_for_job(state.saved_bytes()), "the disk is too full: make room first");
+        ensure!(
+            disk.space.has_room_to_spare(2 * state.saved_bytes()),
+            "the disk is too full: make room first"
+        );
         events.into_iter().for_each(|(index, events)| disk.store.add(index, events));
         disk.save_snapshot(position, &state).context("cannot save the recovered state")?;
         disk.folder.set_member(member)?;

@@ -159,7 +159,7 @@ impl Service {
                 bytes += piece.len() as u64;
                 // It is about to be copied into the store, which takes more room than the file does.
                 ensure!(
-                    disk.space.has_room_for_job(bytes),
+                    disk.space.has_room_to_spare(2 * bytes),
                     "this server's disk has no room for the snapshot"
                 );
                 paced.write_all(&piece)?;
