@@ -19,8 +19,7 @@ export PATH=/bin HOME=/root
 mount -t devtmpfs dev /dev && mount -t proc proc /proc && mount -t sysfs sys /sys || exit
 hostname guest && ip link set lo up || exit
 until [ -e /dev/nvme0n1 ]; do sleep 0.05; done
-echo booted
-mount -t ext4 /dev/nvme0n1 /disk && sh /script
+mount -t ext4 /dev/nvme0n1 /disk && echo booted && sh /script
 "#;
 /// This kernel needs no module for an NVMe disk.
 const MACHINE: &str = "-accel tcg -m 768 -nodefaults -nic none -display none -serial stdio -no-reboot \
@@ -58,7 +57,7 @@ impl Guest {
         Self(sandbox)
     }
 
-    /// Under load the emulated kernel sometimes hangs before it has touched the disk, and is started again.
+    /// Under load the emulated kernel sometimes hangs before the script begins, and is started again.
     pub fn boot(&self) -> Booted {
         let is_up = |guest: &Booted| {
             std::iter::from_fn(|| guest.lines.recv_timeout(BOOT_PATIENCE).ok())
