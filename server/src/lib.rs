@@ -130,8 +130,8 @@ fn explain_panics(advice: impl Fn() -> Option<String> + Send + Sync + 'static) {
     }));
 }
 
-pub fn digest(parts: &[impl AsRef<[u8]>]) -> Digest {
+pub fn digest(parts: impl IntoIterator<Item: AsRef<[u8]>>) -> Digest {
     let mut hasher = blake3::Hasher::new();
-    parts.iter().for_each(|part| _ = hasher.update(part.as_ref()));
+    parts.into_iter().for_each(|part| _ = hasher.update(part.as_ref()));
     Digest::from_bytes(hasher.finalize().as_bytes())
 }

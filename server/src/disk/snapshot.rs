@@ -102,9 +102,7 @@ pub fn save(path: &Path, position: Position, state: &State) -> Result<u64> {
 
 /// Equal on every member that has applied the same entries.
 pub fn digest(state: &State) -> Digest {
-    let mut hasher = blake3::Hasher::new();
-    state.records().for_each(|record| _ = hasher.update(&record.encode_length_delimited_to_vec()));
-    Digest::from_bytes(hasher.finalize().as_bytes())
+    crate::digest(state.records().map(|record| record.encode_length_delimited_to_vec()))
 }
 
 /// A file that is synced every few megabytes.
