@@ -25,6 +25,7 @@ use head::Fault;
 
 /// The relay outlives a server by this, so that a `qorum remove` of this very host hears how it ended.
 const FAREWELL: Duration = Duration::from_secs(2);
+const DAMAGED_STORE: &str = "its history or scripts are damaged";
 
 thread_local! {
     /// Set while the data folder is read for the first time: sled answers some damage with a panic.
@@ -48,15 +49,20 @@ pub async fn run(config: &Config, heads: Arc<Heads>) -> Result<Infallible> {
     heads.learn(own.clone());
     let (runner, handle) = runner::Runner::new(Arc::clone(&disk), opened, Arc::clone(&heads))?;
     // Beside serving, so that a long history does not slow a start.
-    let checked = Arc::clone(&disk);
-    let is_damaged = tokio::task::spawn_blocking(move || checking(|| checked.is_store_damaged()));
+    let is_damaged = || {
+        let disk = Arc::clone(&disk);
+        tokio::task::spawn_blocking(move || checking(|| disk.is_store_damaged()))
+    };
     let reason = tokio::select! {
-        Ok(true) = is_damaged => "its history or scripts are damaged".into(),
-        fault = runner.run() => match fault? {
-            fault @ Fault::TooOld(_) => return Err(fault.into()),
-            fault => fault.to_string(),
+        Ok(true) = is_damaged() => DAMAGED_STORE.into(),
+        fault = runner.run() => match fault {
+            // A writer may come upon the damage before the check does.
+            Err(_) if matches!(is_damaged().await, Ok(true)) => DAMAGED_STORE.into(),
+            Err(error) => return Err(error),
+            Ok(fault @ Fault::TooOld(_)) => return Err(fault.into()),
+            Ok(fault) => fault.to_string(),
         },
-        failure = service::serve(handle, disk, config, Arc::clone(&heads)) => return failure,
+        failure = service::serve(handle, Arc::clone(&disk), config, Arc::clone(&heads)) => return failure,
         reason = heads.wait_for(|newest| displacement(&own, member, newest)) => reason.into(),
     };
     folder.retire(&reason)?;

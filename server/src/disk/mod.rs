@@ -13,7 +13,7 @@ mod watermark;
 
 use std::{
     fs::{self, File},
-    io::Write,
+    io::{ErrorKind, Write},
     sync::{Mutex, mpsc},
 };
 
@@ -101,7 +101,14 @@ impl Disk {
             Ok(()) => tracing::info!("history and scripts are whole"),
             Err(error) => tracing::error!(%error, "cannot read all of history and scripts"),
         }
-        matches!(outcome, Err(sled::Error::Corruption { .. }))
+        match outcome {
+            Err(sled::Error::Corruption { .. }) => true,
+            // A page that lies beyond the end of its file, or in a file that is gone.
+            Err(sled::Error::Io(error)) => {
+                matches!(error.kind(), ErrorKind::UnexpectedEof | ErrorKind::NotFound)
+            }
+            _ => false,
+        }
     }
 
     /// Gives its size. After this the log up to the position is not needed for a restart.
