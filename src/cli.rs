@@ -7,9 +7,11 @@ use std::{
 
 use anyhow::Result;
 use clap::{Parser, Subcommand};
-use qorum_client::{COMMANDS, connection::CallError};
+use qorum_client::{ATTACH, COMMANDS, switchboard};
+use qorum_common::connection::CallError;
 
 use crate::{
+    admit,
     daemon::{self, Kind},
     local,
     site::{self, ConfigFile},
@@ -36,6 +38,12 @@ enum Task {
     Mom(ConfigFile),
     /// Run the relay alone, on a host that only submits jobs
     Login(ConfigFile),
+    #[command(about = ATTACH.summary)]
+    Attach,
+    /// For PAM on a node: succeed only if the user in PAM_USER has a job running here
+    Admit(ConfigFile),
+    #[command(name = switchboard::SUBCOMMAND, hide = true)]
+    Switchboard(ConfigFile),
     #[command(flatten)]
     Site(site::Task),
     #[command(name = local::keeper::SUBCOMMAND, hide = true)]
@@ -44,7 +52,7 @@ enum Task {
 
 fn pbs_commands() -> String {
     let heading = "PBS commands, run as `qorum NAME` or through a link of that name:".to_owned();
-    COMMANDS.iter().fold(heading, |text, command| format!("{text}\n  {:10}{}", command.name, command.summary))
+    COMMANDS.iter().fold(heading, |text, command| format!("{text}\n  {:11}{}", command.name, command.summary))
 }
 
 pub fn run() -> ExitCode {
@@ -69,6 +77,9 @@ fn perform(task: Option<Task>) -> Result<ExitCode> {
         }
         Some(Task::Local(options)) => return local::run(&options),
         Some(Task::Keeper(shape)) => return local::keeper::run(&shape),
+        Some(Task::Attach) => unreachable!("`main` runs it, as it does the PBS commands"),
+        Some(Task::Admit(file)) => return admit::run(&file),
+        Some(Task::Switchboard(file)) => return daemon::run_switchboard(&file).map(|()| ExitCode::SUCCESS),
         Some(Task::Site(task)) => return task.perform(),
         Some(Task::Server(file)) => (Kind::Server, file),
         Some(Task::Mom(file)) => (Kind::Mom, file),

@@ -1,10 +1,11 @@
-//! What the three daemons share: a configuration, credentials, a log, and the relay beside their work.
+//! What the three daemons share: a configuration, credentials, a log, and the relay and switchboard beside their work.
 //!
 //! A daemon has no orderly shutdown. It must survive `kill -9` anyway, so any signal may end it.
 
 use std::{convert::Infallible, future, io, sync::Arc};
 
 use anyhow::{Result, ensure};
+use qorum_client::switchboard;
 use qorum_common::{heads::Heads, identity::Role};
 use tokio::runtime::Runtime;
 
@@ -40,6 +41,21 @@ pub fn runtime() -> io::Result<Runtime> {
     tokio::runtime::Builder::new_current_thread().enable_all().build()
 }
 
+fn start_log() {
+    // Reporting a failed write would panic, and a full disk must not stop a daemon.
+    tracing_subscriber::fmt().with_writer(io::stderr).log_internal_errors(false).init();
+}
+
+pub fn run_switchboard(file: &ConfigFile) -> Result<()> {
+    let (config, credentials) = file.load()?;
+    start_log();
+    let runtime = runtime()?;
+    let outcome =
+        runtime.block_on(switchboard::run(config, credentials.certificate.identity, qorum_mom::door_of));
+    runtime.shutdown_background();
+    outcome
+}
+
 pub fn run(kind: Kind, file: &ConfigFile) -> Result<Infallible> {
     let (config, credentials) = file.load()?;
     let certified = Kind::for_role(credentials.certificate.identity.role);
@@ -50,8 +66,7 @@ pub fn run(kind: Kind, file: &ConfigFile) -> Result<Infallible> {
         certified.subcommand(),
         kind.subcommand(),
     );
-    // Reporting a failed write would panic, and a full disk must not stop a daemon.
-    tracing_subscriber::fmt().with_writer(io::stderr).log_internal_errors(false).init();
+    start_log();
     let host = &credentials.certificate.identity.host;
     tracing::info!(host, version = env!("CARGO_PKG_VERSION"), "qorum {} starts", kind.subcommand());
 
@@ -72,6 +87,7 @@ pub fn run(kind: Kind, file: &ConfigFile) -> Result<Infallible> {
             biased;
             failure = work => failure,
             failure = qorum_client::relay::serve(&config, Arc::clone(&heads)) => failure,
+            failure = switchboard::keep(&config, &heads) => failure,
         }
     });
     // Dropping it would wait for a blocking task, such as a name service that hangs.

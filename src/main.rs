@@ -2,6 +2,7 @@
 
 #![no_main]
 
+mod admit;
 mod cli;
 mod daemon;
 mod local;
@@ -22,7 +23,7 @@ use nix::{
         stat::Mode,
     },
 };
-use qorum_client::COMMANDS;
+use qorum_client::{ATTACH, COMMANDS};
 
 /// In place of Rust's own start, which reads `/proc/self/maps` to explain a stack overflow: that is a
 /// twentieth of a `qsub`. The rest of what it does is done here.
@@ -52,6 +53,7 @@ fn run() -> ExitCode {
     let first = args.next().unwrap_or_default();
     let run: fn(Vec<OsString>) -> ExitCode = match COMMANDS.iter().find(|command| first == command.name) {
         Some(command) => command.run,
+        None if first == "attach" => ATTACH.run,
         None if first == "supervisor" => qorum_mom::supervise,
         None => return cli::run(),
     };

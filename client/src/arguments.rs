@@ -2,6 +2,7 @@
 
 use std::{ffi::OsString, os::unix::ffi::OsStringExt};
 
+use bytes::Bytes;
 use lexopt::Arg;
 
 use crate::failure::Failure;
@@ -18,6 +19,11 @@ pub struct Arguments {
 impl Arguments {
     /// In `letters`, a colon follows each option that takes a value.
     pub fn parse(words: Vec<OsString>, letters: &str) -> Result<Self, Failure> {
+        Self::parse_up_to(words, letters, usize::MAX)
+    }
+
+    /// After so many operands, the next begins a command, as if `--` stood before it.
+    pub fn parse_up_to(words: Vec<OsString>, letters: &str, operands: usize) -> Result<Self, Failure> {
         let mut arguments = Self::default();
         let mut parser = lexopt::Parser::from_args(words);
         parser.set_short_equals(false);
@@ -30,6 +36,11 @@ impl Arguments {
             }
             match parser.next().map_err(|error| Failure::usage(error, ""))? {
                 None => return Ok(arguments),
+                Some(Arg::Value(program)) if arguments.operands.len() == operands => {
+                    let rest = parser.try_raw_args().into_iter().flatten();
+                    arguments.after_dashes = Some([program].into_iter().chain(rest).collect());
+                    return Ok(arguments);
+                }
                 Some(Arg::Value(operand)) => arguments.operands.push(operand),
                 Some(Arg::Short(letter)) => {
                     arguments.options.push((letter, value(&mut parser, letter, letters)?))
@@ -46,6 +57,10 @@ impl Arguments {
     pub fn take_names(&mut self) -> Vec<String> {
         let operands = self.operands.drain(..).chain(self.after_dashes.take().unwrap_or_default());
         operands.map(|name| name.into_string().unwrap_or_else(|name| name.display().to_string())).collect()
+    }
+
+    pub fn take_command(&mut self) -> Vec<Bytes> {
+        self.after_dashes.take().unwrap_or_default().into_iter().map(|word| word.into_vec().into()).collect()
     }
 
     pub fn has(&self, letter: char) -> bool {

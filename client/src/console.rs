@@ -6,8 +6,9 @@ use std::{
     process::ExitCode,
 };
 
+use qorum_common::connection::Connection;
+
 use crate::{
-    connection::Connection,
     failure::Failure,
     output::{Output, visible},
     version_text,

@@ -2,10 +2,8 @@
 
 use std::io::{self, ErrorKind};
 
-use qorum_common::error;
+use qorum_common::{connection::CallError, error};
 use qorum_proto::Refusal;
-
-use crate::connection::CallError;
 
 const USAGE_STATUS: u8 = 2;
 const UNREACHABLE_STATUS: u8 = 255;

@@ -22,6 +22,7 @@ const ATTRIBUTES: &[(char, Key)] = &[
     ('e', job::ERROR_PATH),
     ('h', job::HOLDS),
     ('j', job::JOIN),
+    ('k', job::KEEP_FILES),
     ('m', job::MAIL_POINTS),
     ('M', job::MAIL_USERS),
     ('N', job::NAME),
@@ -29,6 +30,7 @@ const ATTRIBUTES: &[(char, Key)] = &[
     ('p', job::PRIORITY),
     ('P', job::PROJECT),
     ('r', job::RERUNNABLE),
+    ('R', job::REMOVE_FILES),
     ('S', job::SHELLS),
 ];
 
@@ -37,28 +39,19 @@ const UNSUPPORTED: &[(char, &str)] = &[
     ('a', "a job cannot wait for a time: hold it with -h, and release it with qrls"),
     ('c', "jobs are not checkpointed: leave it out"),
     ('d', "start the script with cd \"$PBS_O_WORKDIR\", or cd to another folder"),
-    ('G', "there are no interactive jobs: give a script, or -- and a command"),
-    ('I', "there are no interactive jobs: give a script, or -- and a command"),
-    ('k', "output is delivered when the job ends: leave it out, and use -o and -e to say where"),
+    ('G', "it is for Windows: use -I -X"),
     ('n', "ask for whole nodes with -l place=excl"),
-    ('R', "output files are always kept: discard a stream with -o /dev/null or -e /dev/null"),
     ('t', "make an array with -J, and read the index from PBS_ARRAY_INDEX"),
     ('u', "a job runs as the user who submits it: leave it out"),
-    ('X', "there are no interactive jobs, so X11 is not forwarded"),
 ];
 
 const UNSUPPORTED_ATTRIBUTES: &[&str] = &[
     "create_resv_from_job",
     "depend",
     "group_list",
-    "interactive",
     "pwd",
     "release_nodes_on_stageout",
-    "sandbox",
-    "stagein",
-    "stageout",
     "tolerate_node_failures",
-    "umask",
     "x",
 ];
 
@@ -95,11 +88,17 @@ impl JobOption {
             let value = item.unwrap_or_default().trim_ascii().to_vec();
             Ok(Self { letter, name: name.to_str_lossy().into_owned(), value })
         };
-        pairs::parse(&value)
-            .map_err(|bad| Failure::illegal_value(letter, bad))?
-            .into_iter()
-            .map(item)
-            .collect()
+        let mut items: Vec<pairs::Pair> = Vec::new();
+        for pair in pairs::parse(&value).map_err(|bad| Failure::illegal_value(letter, bad))? {
+            match (items.last_mut(), &pair) {
+                // The commas of a list of files to stage need no quotes.
+                (Some((name, Some(list))), (more, None)) if name.starts_with(b"stage") => {
+                    list.extend([b",", &more[..]].concat())
+                }
+                _ => items.push(pair),
+            }
+        }
+        items.into_iter().map(item).collect()
     }
 
     /// What the option sets, unchecked. Nothing for an option that sets no attribute.
@@ -169,6 +168,10 @@ mod tests {
         assert_eq!(checked('J', "1-6%2").unwrap(), ["array_indices_submitted=1-6", "max_run_subjobs=2"]);
         assert_eq!(checked('o', "out").unwrap(), ["Output_Path=/no/work/out"]);
         assert_eq!(checked('r', "n").unwrap(), ["Rerunable=False"]);
+        assert_eq!(
+            checked('W', "stagein=a@h:b,c@h:d,umask=22").unwrap(),
+            ["stagein=a@h:b,c@h:d", "umask=22"]
+        );
         assert_eq!(checked('W', "block=true").unwrap(), ["block=True"]);
     }
 

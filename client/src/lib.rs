@@ -1,14 +1,16 @@
 //! The PBS commands, and the relay that carries their requests to the leader.
 
-pub mod connection;
 pub mod relay;
+pub mod switchboard;
 
 mod arguments;
+mod call;
 mod change_jobs;
 mod commands;
 mod console;
 mod failure;
 mod input;
+mod job_nodes;
 mod job_options;
 mod output;
 mod pairs;
@@ -36,7 +38,12 @@ macro_rules! commands {
     };
 }
 
-pub const COMMANDS: &[Command] = commands![qsub, qstat, qdel, qhold, qrls, qalter, qselect, pbsnodes, qmgr];
+pub const COMMANDS: &[Command] = commands![
+    qsub, qstat, qdel, qhold, qrls, qalter, qselect, qsig, qmsg, qrerun, qpeek, pbsnodes, qmgr, pbsdsh,
+    pbs_tmrsh, pbs_remsh
+];
+/// `qorum attach`, which has no link of its own.
+pub const ATTACH: &Command = &commands![attach][0];
 
 /// What `--version` prints: two lines, each with its line end.
 pub fn version_text() -> String {

@@ -1,7 +1,7 @@
 //! The relay: takes a command's identity from the kernel, and passes its request to the leader over a
 //! connection that is already authenticated.
 
-mod accounts;
+pub(crate) mod accounts;
 mod changes;
 
 use std::{
@@ -64,7 +64,7 @@ pub async fn serve(config: &Config, heads: Arc<Heads>) -> Result<Infallible> {
 }
 
 /// Replaces a dead relay's socket in one step, so that a waiting command never finds none.
-fn listen(socket: &Path) -> io::Result<UnixListener> {
+pub(crate) fn listen(socket: &Path) -> io::Result<UnixListener> {
     if std::os::unix::net::UnixStream::connect(socket).is_ok() {
         return Err(io::Error::new(ErrorKind::AddrInUse, "another daemon is serving it"));
     }

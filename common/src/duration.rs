@@ -7,7 +7,8 @@ use crate::{BadValue, whole_number};
 /// About 68 years, so that adding one to a time cannot overflow.
 const LONGEST: u64 = i32::MAX as u64;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
+#[serde(try_from = "String", into = "String")]
 pub struct Seconds(pub u64);
 
 impl FromStr for Seconds {
@@ -27,6 +28,20 @@ impl FromStr for Seconds {
         parse().ok_or_else(|| {
             BadValue::new(text, "a duration", "give seconds or hours:minutes:seconds, such as 01:30:00")
         })
+    }
+}
+
+impl TryFrom<String> for Seconds {
+    type Error = BadValue;
+
+    fn try_from(text: String) -> Result<Self, BadValue> {
+        text.parse()
+    }
+}
+
+impl From<Seconds> for String {
+    fn from(seconds: Seconds) -> Self {
+        seconds.to_string()
     }
 }
 

@@ -22,6 +22,7 @@ errors! {
     15004 INVALID_REQUEST "Invalid request";
     15007 UNAUTHORIZED "Unauthorized Request ";
     15010 SYSTEM "System error: ";
+    15013 UNKNOWN_SIGNAL "Unknown/illegal signal name";
     15014 ILLEGAL_VALUE "Illegal attribute or resource value";
     15015 JOB_IS_RUNNING "Cannot modify attribute while job running ";
     15016 BAD_STATE "Request invalid for state of job";
@@ -36,6 +37,7 @@ errors! {
     15035 UNKNOWN_RESOURCE "Unknown resource";
     15036 EXCEEDS_LIMITS "Job violates queue and/or server resource limits";
     15037 NO_DEFAULT_QUEUE "No default queue specified";
+    15038 NOT_RERUNNABLE "job is not rerunnable";
     15062 UNKNOWN_NODE "Unknown node ";
     15066 NODE_EXISTS "Node name already exists";
     15107 ARRAY_TOO_LARGE "Array job exceeds server or queue size limit";

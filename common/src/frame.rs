@@ -40,6 +40,15 @@ pub fn read_body(mut stream: impl Read, limit: usize) -> io::Result<Bytes> {
     whole(body, length)
 }
 
+/// An asynchronous [`read`].
+pub async fn receive<M: Message + Default>(
+    mut stream: impl AsyncRead + Unpin,
+    limit: usize,
+) -> io::Result<M> {
+    let length = read_length(&mut stream, limit).await?;
+    Ok(M::decode(read_exactly(stream, length).await?)?)
+}
+
 /// The first half of an asynchronous [`read`]. Neither half is cancel safe.
 pub async fn read_length(mut stream: impl AsyncRead + Unpin, limit: usize) -> io::Result<u32> {
     within(stream.read_u32().await?, limit)

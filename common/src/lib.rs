@@ -3,9 +3,11 @@
 pub mod attribute;
 pub mod clock;
 pub mod config;
+pub mod connection;
 pub mod duration;
 pub mod environment;
 pub mod error;
+pub mod exit_status;
 pub mod files;
 pub mod frame;
 pub mod heads;
@@ -14,10 +16,15 @@ pub mod indices;
 pub mod job_id;
 pub mod limits;
 pub mod link;
+pub mod owner;
 pub mod place;
 pub mod resource;
 pub mod select;
+pub mod signal;
 pub mod size;
+pub mod staging;
+pub mod transfer;
+pub mod x11;
 
 /// The PBS release whose commands we speak. Tools parse it.
 pub const PBS_VERSION: &str = "23.06.06";

@@ -23,3 +23,7 @@ pub const ALTERED_BYTES: usize = 128 * MIB;
 pub const REQUEST_BYTES: usize = 24 * MIB;
 /// Any message between daemons, or a reply. It has room for the largest job and its node file.
 pub const MESSAGE_BYTES: usize = 128 * MIB;
+/// The text of one `qmsg`.
+pub const NOTICE_BYTES: usize = 4096;
+/// One message of a call to a running job. It has room for the longest command line.
+pub const CALL_BYTES: usize = 4 * MIB;

@@ -10,6 +10,8 @@ pub enum Role {
     Matched,
     /// Part of a chunk, which only shapes the job's environment.
     Layout,
+    /// Part of a chunk, which limits the job and takes nothing from the node.
+    Limited,
     /// Asked for once, for the whole job.
     JobWide,
     /// Shown, never asked for.
@@ -33,21 +35,30 @@ macro_rules! resources {
 }
 
 resources! {
-    NCPUS "ncpus" Count Consumed "CPUs.";
-    MEM "mem" Size Consumed "Memory.";
-    NGPUS "ngpus" Count Consumed "GPUs, counted against the node's `resources_available.ngpus`.";
+    NCPUS "ncpus" Count Consumed "CPUs. The job is pinned to them, or held to their time.";
+    MEM "mem" Size Consumed "Memory, as a hard limit.";
+    NGPUS "ngpus" Count Consumed "GPUs, which no other job can use meanwhile.";
+    SCRATCH_LOCAL "scratch_local" Size Consumed "Space in a `SCRATCHDIR` on the node's own disk.";
+    SCRATCH_SSD "scratch_ssd" Size Consumed "The same on its SSD.";
+    SCRATCH_SHARED "scratch_shared" Size Consumed "The same on a file system that nodes share.";
+    SCRATCH_SHM "scratch_shm" Boolean Matched "A `SCRATCHDIR` in memory, counted against `mem`.";
     HOST "host" Word Matched "The host to run on.";
     VNODE "vnode" Word Matched "The node to run on.";
     ARCH "arch" Word Matched "The node's system: `linux`.";
+    CPU_VENDOR "cpu_vendor" Word Matched "Who made its CPUs, such as `amd` or `intel`.";
+    OS "os" Word Matched "Its distribution and release, such as `debian12`.";
+    OSFAMILY "osfamily" Word Matched "Its family of distributions, such as `debian`, `redhat` or `suse`.";
+    VMEM "vmem" Size Limited "Virtual memory, summed over the job's processes.";
     MPIPROCS "mpiprocs" Count Layout "Lines for the chunk in `PBS_NODEFILE`; one by default.";
     OMPTHREADS "ompthreads" Count Layout "`OMP_NUM_THREADS` and `NCPUS`; the chunk's `ncpus` by default.";
     WALLTIME "walltime" Duration JobWide "How long the job may run.";
+    CPUT "cput" Duration JobWide "CPU time, summed over the job's nodes.";
+    PMEM "pmem" Size JobWide "Memory for each process.";
+    PVMEM "pvmem" Size JobWide "Virtual memory for each process.";
     SELECT "select" Select JobWide "The chunks: `[count:]resource=value:...`, joined by `+`.";
     PLACE "place" Place JobWide "`free`, `pack`, `scatter` or `vscatter`, and `shared`, `excl` or `exclhost`.";
     NODECT "nodect" Count Reported "The number of chunks.";
-    CPUT "cput" Duration Reported "CPU time.";
     CPUPERCENT "cpupercent" Count Reported "CPU time over walltime; 100 is one busy CPU.";
-    VMEM "vmem" Size Reported "Virtual memory.";
 }
 
 pub fn find(name: &str) -> Option<&'static Resource> {
@@ -56,7 +67,16 @@ pub fn find(name: &str) -> Option<&'static Resource> {
 
 impl Resource {
     pub fn is_in_chunks(&self) -> bool {
-        matches!(self.role, Role::Consumed | Role::Matched | Role::Layout)
+        matches!(self.role, Role::Consumed | Role::Matched | Role::Layout | Role::Limited)
+    }
+
+    /// Whether a job has one amount of it, given or summed over its chunks.
+    pub fn has_total(&self) -> bool {
+        match self.role {
+            Role::Consumed | Role::Limited => true,
+            Role::JobWide => matches!(self.kind, Kind::Size | Kind::Duration),
+            _ => [NODECT, MPIPROCS].contains(&self.name),
+        }
     }
 }
 

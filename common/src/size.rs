@@ -8,7 +8,8 @@ const PREFIXES: [&str; 6] = ["", "k", "m", "g", "t", "p"];
 const WORD_BYTES: u64 = 8;
 
 /// A number of bytes, with the unit that it is shown in.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, serde::Serialize, serde::Deserialize)]
+#[serde(try_from = "String", into = "String")]
 pub struct Size {
     bytes: u64,
     /// An index into `PREFIXES`.
@@ -59,6 +60,26 @@ impl FromStr for Size {
         parse().ok_or_else(|| {
             BadValue::new(text, "a size", "give a whole number and b, kb, mb, gb, tb or pb, such as 1500mb")
         })
+    }
+}
+
+impl PartialEq for Size {
+    fn eq(&self, other: &Self) -> bool {
+        self.bytes == other.bytes
+    }
+}
+
+impl TryFrom<String> for Size {
+    type Error = BadValue;
+
+    fn try_from(text: String) -> Result<Self, BadValue> {
+        text.parse()
+    }
+}
+
+impl From<Size> for String {
+    fn from(size: Size) -> Self {
+        size.to_string()
     }
 }
 

@@ -39,7 +39,7 @@ fn page() -> Result<String, std::fmt::Error> {
     writeln!(page, "\n## Resources\n\n| Resource | Asked for | Meaning |\n|---|---|---|")?;
     for resource in resource::TABLE {
         let asked = match resource.role {
-            Role::Consumed | Role::Matched | Role::Layout => "in a chunk",
+            Role::Consumed | Role::Matched | Role::Layout | Role::Limited => "in a chunk",
             Role::JobWide => "for the job",
             Role::Reported => "only shown",
         };

@@ -63,10 +63,16 @@ pub fn folders_of(host: &str) -> String {
     format!("--config {host}/qorum.toml --data-dir {host}/data --run-dir {host}/run")
 }
 
+/// Removes the cgroups of a sandbox's nodes, whose supervisors were killed before they could.
+pub fn clear_away(sandbox: &Sandbox) {
+    let hosts = std::fs::read_dir(sandbox.path("")).unwrap().flatten();
+    hosts.for_each(|host| qorum_mom::clear_away(&host.path().join("run")));
+}
+
 /// Its PBS commands go through the host `login`.
 pub fn login_sandbox() -> Sandbox {
     let sandbox = Sandbox::default();
-    for command in ["pbsnodes", "qdel", "qmgr", "qrls", "qselect", "qstat", "qsub"] {
+    for command in qorum_client::COMMANDS.iter().map(|command| command.name) {
         symlink(program(), sandbox.path(".bin").join(command)).unwrap();
     }
     let socket = sandbox.path("login/run/relay.sock");
@@ -117,13 +123,13 @@ impl Site {
                 let user = this_user().name;
                 self.configure(host, &format!("administrators = ['{user}@login', '{user}@{host}']"));
             }
-            "mom" => self.configure(host, "[node]\nncpus = 4\nmem = '8gb'"),
+            "mom" => self.configure(host, "ncpus = 4\nmem = '8gb'\npin_cpus = false\nscratch_shm = { size = '0' }"),
             _ => {}
         }
         said
     }
 
-    /// Adds to the end of a host's file, which for a server is the `[server]` table.
+    /// Adds to the end of a host's file, which is the `[server]` or the `[node]` table.
     pub fn configure(&self, host: &str, lines: &str) {
         let file = format!("{host}/qorum.toml");
         self.write(&file, format!("{}{lines}\n", self.read(&file)));
@@ -255,6 +261,7 @@ impl Drop for Site {
         let running: Vec<String> = self.daemons.borrow().keys().cloned().collect();
         running.iter().for_each(|host| self.kill(host));
         self.orphans.borrow().iter().for_each(Seen::kill);
+        clear_away(&self.sandbox);
         if thread::panicking() {
             show_logs(&self.path(""));
         }

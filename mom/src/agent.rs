@@ -1,54 +1,98 @@
 //! The node agent: carries events to the job table, and its actions out to the world.
 
+mod boot;
 mod connection;
+mod health;
 mod link;
-mod node;
 mod pool;
 mod salvage;
 
-use std::{convert::Infallible, sync::Arc, time::Duration};
+use std::{convert::Infallible, path::Path, sync::Arc, thread, time::Duration};
 
 use anyhow::{Context, Result};
-use qorum_common::{config::Config, heads::Heads, job_id::Run};
-use qorum_proto::end::Outcome;
-use tokio::{
-    task::{JoinSet, spawn_blocking},
-    time::sleep,
-};
+use qorum_common::{config::Config, heads::Heads};
+use qorum_proto::{NodeFacts, Reports, end::Outcome, scratch::Kind};
+use tokio::{task::spawn_blocking, time::sleep};
 use tracing::{error, info, warn};
 
-use self::{link::Link, pool::Pool};
+use self::{health::Health, link::Link, pool::Pool};
 use crate::{
-    clock,
+    cgroup, clock,
+    hardware::{detect_cpus, gpus, system},
     record::Record,
+    scratch,
     site::Site,
-    table::{Action, Event, News, Reading, Table, failure},
+    table::{Action, Event, News, Table, failure},
 };
+
+const SWEEP_INTERVAL: Duration = Duration::from_secs(60);
+/// Every node that has it sweeps it.
+const SHARED_SWEEP_INTERVAL: Duration = Duration::from_secs(3600);
 
 /// Runs the node agent, on a current-thread tokio runtime.
 pub async fn run(config: &Config, heads: Arc<Heads>) -> Result<Infallible> {
-    let site = Arc::new(Site::new(config, &heads.credentials().certificate.identity.host)?);
+    let site = Site::new(config, &heads.credentials().certificate.identity.host);
     site.make_folders()?;
-    let stamp = node::lock_stamp(&site)?;
-    let boot_id = node::boot_id(&site)?;
-    let facts = node::facts(&config.node)?;
-    let found = {
-        let (site, boot_id) = (site.clone(), boot_id.clone());
-        spawn_blocking(move || salvage::survey(&site, &boot_id))
-            .await?
-            .context("cannot read the run records")?
+    let stamp = boot::lock_stamp(&site)?;
+    let boot_id = boot::boot_id(&site)?;
+    let (site, facts, found) = {
+        let boot_id = boot_id.clone();
+        spawn_blocking(move || survey(site, &boot_id)).await??
     };
+    let health = Health::start(Arc::clone(&site)).await?;
+    keep_sweeping(&site)?;
     let runs: Vec<_> = found.iter().filter_map(salvage::Found::run).collect();
-    info!(node = site.node, facts.ncpus, facts.mem_bytes, recovered_runs = runs.len(), "the MOM has started");
-    let agent = Agent {
+    info!(
+        node = site.node,
+        facts.ncpus,
+        facts.mem_bytes,
+        facts.enforced,
+        recovered_runs = runs.len(),
+        "the MOM has started"
+    );
+    let mut agent = Agent {
         table: Table::new(boot_id.clone(), facts, stamp.read(), runs),
         link: Link::new(heads),
         pool: Pool::new(site.clone(), boot_id, found),
-        scans: JoinSet::new(),
+        health,
         stamp,
         site,
     };
+    agent.check_health();
     Ok(agent.serve().await)
+}
+
+/// Finds what the node has, and what an earlier MOM has left.
+fn survey(mut site: Site, boot_id: &str) -> Result<(Arc<Site>, NodeFacts, Vec<salvage::Found>)> {
+    site.cpus = detect_cpus().context("cannot read this machine's CPUs")?;
+    site.gpus = site.config.gpus.clone().unwrap_or_else(|| gpus::detect(Path::new("/")));
+    site.cgroups = cgroup::Roots::discover(&site.config, boot::token(boot_id));
+    site.scratch = scratch::detect(&site.config);
+    site.save()?;
+    let missing = site.cgroups.missing(!site.gpus.is_empty());
+    if !missing.is_empty() && site.config.cgroups != Some(false) {
+        warn!("jobs run without these parts of cgroups, which this MOM cannot use: {}", missing.join(", "));
+    }
+    let found = salvage::survey(&site, boot_id).context("cannot read the run records")?;
+    site.cgroups.remove_all_but(|slot| found.iter().any(|found| found.slot == slot));
+    let facts = system::facts(&site)?;
+    Ok((Arc::new(site), facts, found))
+}
+
+/// A thread for each root, so that one that hangs holds up no other.
+fn keep_sweeping(site: &Arc<Site>) -> Result<()> {
+    for root in site.scratch.clone() {
+        let site = Arc::clone(site);
+        let interval = if root.kind() == Kind::Shared { SHARED_SWEEP_INTERVAL } else { SWEEP_INTERVAL };
+        let interval = interval.min(site.config.leftover_lifetime()).max(Duration::from_secs(1));
+        thread::Builder::new().name("sweeper".into()).spawn(move || {
+            loop {
+                root.sweep(&site, 0, None);
+                thread::sleep(interval);
+            }
+        })?;
+    }
+    Ok(())
 }
 
 struct Agent {
@@ -57,7 +101,7 @@ struct Agent {
     link: Link,
     pool: Pool,
     stamp: Record,
-    scans: JoinSet<Vec<(Run, Reading)>>,
+    health: Health,
 }
 
 async fn sleep_until(time: Option<Duration>) {
@@ -74,12 +118,11 @@ impl Agent {
             let event = tokio::select! {
                 biased;
                 (run, news) = self.pool.next_news() => Event::News(run, news),
-                Some(readings) = self.scans.join_next() => Event::Measured(readings.unwrap_or_default()),
                 () = sleep_until(self.table.next_tick()) => Event::Tick,
                 event = self.link.next_event(self.table.has_reports()) => match event {
                     Some(event) => event,
                     None => {
-                        self.link.send(self.table.take_reports(clock::since_boot()));
+                        self.report();
                         continue;
                     }
                 },
@@ -88,7 +131,25 @@ impl Agent {
         }
     }
 
+    fn report(&mut self) {
+        let with_load =
+            |reports: Reports| Reports { load: reports.ping.and_then(|_| system::load()), ..reports };
+        self.link.send(self.table.take_reports(clock::since_boot()).map(with_load));
+    }
+
+    fn check_health(&mut self) {
+        if let Some(ailment) = self.health.change() {
+            self.handle(Event::Ailment(ailment));
+        }
+    }
+
     fn handle(&mut self, event: Event) {
+        // Before the End, so that a node that cannot start jobs is offline by the time this one is queued again.
+        if matches!(&event, Event::News(_, News::Ended(end)) if end.outcome() == Outcome::NotLaunched)
+            || matches!(event, Event::Tick | Event::LinkUp)
+        {
+            self.check_health();
+        }
         if let Event::News(run, News::Ended(end)) = &event
             && !end.note.is_empty()
         {
@@ -123,7 +184,6 @@ impl Agent {
                 self.pool.abandon(run);
             }
             Action::Release(run) => self.pool.release(run),
-            Action::Measure(runs) => drop(self.scans.spawn_blocking(self.pool.measurer(&runs))),
         }
     }
 }

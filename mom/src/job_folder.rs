@@ -1,24 +1,16 @@
-//! A supervisor's folder under `run_dir`, with the script, node file and TMPDIR of the job in hand.
+//! A supervisor's folder under `run_dir`, with the script and node file of the job in hand.
 
 use std::{
-    fs::{self, DirBuilder, OpenOptions, Permissions},
+    fs::{self, OpenOptions, Permissions},
     io::{self, Read, Write},
-    os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt, chown, fchown},
+    os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt, fchown},
     path::{Path, PathBuf},
-    time::Duration,
 };
 
 use anyhow::{Context, Result};
-use qorum_common::job_id::Run;
+use qorum_common::{config::ADDRESSES_FILE, owner::Owner};
 
-use crate::{
-    owner::Owner,
-    site::{ENTERABLE, Site, Slot, make_folder},
-};
-
-const REMOVAL_PATIENCE: Duration = Duration::from_secs(60);
-/// Bounds the stack and the descriptors that removal takes.
-const REMOVAL_DEPTH: usize = 512;
+use crate::site::{ENTERABLE, Site, Slot, make_folder};
 
 pub struct JobFolder {
     path: PathBuf,
@@ -44,54 +36,13 @@ impl JobFolder {
         place(&self.nodefile, nodefile.as_bytes(), 0o444, (None, None))
     }
 
-    /// The name has no brackets, which scripts would have to quote.
-    pub fn tmpdir(&self, Run { job, number }: Run) -> PathBuf {
-        self.path.join(match job.index {
-            Some(index) => format!("tmp.{}-{index}.{number}", job.sequence),
-            None => format!("tmp.{}.{number}", job.sequence),
-        })
+    pub fn place_addresses(&self, addresses: &str) -> Result<()> {
+        place(&self.path.join(ADDRESSES_FILE), addresses.as_bytes(), 0o444, (None, None))
     }
 
-    /// Removes whatever a supervisor that is gone has left.
     pub fn remove(&self) {
-        for entry in fs::read_dir(&self.path).into_iter().flatten().flatten() {
-            let path = entry.path();
-            if let (Err(_), Ok(tmpdir)) = (fs::remove_file(&path), entry.metadata()) {
-                remove_tmpdir(&path, &Owner::new(tmpdir.uid(), tmpdir.gid(), []));
-            }
-        }
-        let _ = fs::remove_dir(&self.path);
+        let _ = fs::remove_dir_all(&self.path);
     }
-}
-
-pub fn make_tmpdir(path: &Path, owner: &Owner) -> Result<()> {
-    let (uid, gid) = owner.file_ids();
-    let made = DirBuilder::new().mode(0o700).create(path).and_then(|()| chown(path, uid, gid));
-    made.with_context(|| format!("cannot make {}", path.display()))
-}
-
-/// Whether it is gone. It is emptied as its owner, so no trick makes us remove more than the owner could.
-pub fn remove_tmpdir(path: &Path, owner: &Owner) -> bool {
-    let remove = || fs::remove_dir(path).err().is_none_or(|error| error.kind() == io::ErrorKind::NotFound);
-    remove() || {
-        let path = path.to_owned();
-        let emptying = owner.work(move |done| {
-            if unlock(&path, REMOVAL_DEPTH) {
-                // This fails at the last step, since the folder above is not the owner's.
-                let _ = fs::remove_dir_all(&path);
-            }
-            let _ = done.send(());
-        });
-        emptying.is_ok_and(|done| done.recv_timeout(REMOVAL_PATIENCE).is_ok()) && remove()
-    }
-}
-
-/// Makes folders writable, as some tools leave them read-only. False if they nest deeper than `depth`.
-fn unlock(folder: &Path, depth: usize) -> bool {
-    let _ = fs::set_permissions(folder, Permissions::from_mode(0o700));
-    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-    let mut folders = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
-    folders.all(|inner| depth > 0 && unlock(&inner.path(), depth - 1))
 }
 
 /// Keeps the last job's file if it is just what this one needs, as among the subjobs of an array.
@@ -121,29 +72,7 @@ fn place(path: &Path, contents: &[u8], mode: u32, (uid, gid): (Option<u32>, Opti
 
 #[cfg(test)]
 mod tests {
-    use std::os::unix::fs::symlink;
-
-    use nix::unistd::{getgid, getuid};
-
     use super::*;
-
-    #[test]
-    fn a_tmpdir_goes_with_its_locked_folders_but_not_with_what_its_links_point_at() {
-        let root = tempfile::tempdir().unwrap();
-        let (tmpdir, outside) = (root.path().join("tmp"), root.path().join("outside"));
-        let owner = Owner::new(getuid().as_raw(), getgid().as_raw(), []);
-        make_tmpdir(&tmpdir, &owner).unwrap();
-        for folder in [&tmpdir.join("locked"), &outside] {
-            fs::create_dir(folder).unwrap();
-            fs::write(folder.join("file"), "").unwrap();
-        }
-        symlink(&outside, tmpdir.join("link")).unwrap();
-        fs::set_permissions(tmpdir.join("locked"), Permissions::from_mode(0o000)).unwrap();
-
-        assert!(remove_tmpdir(&tmpdir, &owner));
-        assert!(!tmpdir.exists());
-        assert!(outside.join("file").exists());
-    }
 
     #[test]
     fn whoever_holds_the_last_script_open_cannot_read_the_next() {

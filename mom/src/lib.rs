@@ -4,16 +4,23 @@
 //! supervisor, a process of its own that outlives the agent. The two share the files named in `site`.
 
 mod agent;
+mod cgroup;
 mod clock;
+mod disk;
+mod hardware;
 mod job_folder;
-mod owner;
+mod occupants;
 pub mod process_tree;
 mod record;
+mod scratch;
 mod site;
+mod site_script;
 mod spool;
 mod supervisor;
 pub mod table;
-mod usage;
 
 pub use agent::run;
+pub use disk::remove_tree;
+pub use occupants::{door_of, has_job_of};
+pub use site::clear_away;
 pub use supervisor::supervise;

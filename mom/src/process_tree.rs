@@ -9,7 +9,7 @@ use std::{
 use nix::{
     errno::Errno,
     sys::{
-        signal::{Signal, kill, killpg},
+        signal::{Signal, killpg},
         wait::{WaitPidFlag, WaitStatus, waitpid},
     },
     unistd::{Pid, getpid},
@@ -17,7 +17,7 @@ use nix::{
 use procfs::process::{self, Stat};
 use qorum_proto::ProcessMark;
 
-use crate::{clock, usage::Reading};
+use crate::clock;
 
 /// Between rounds of killing, for the victims to die in.
 pub(crate) const KILL_PAUSE: Duration = Duration::from_millis(2);
@@ -36,12 +36,26 @@ pub fn kill_descendants() {
     }
 }
 
+/// Stops every descendant, and any that they start meanwhile.
+pub(crate) fn stop_descendants() {
+    const ROUNDS: usize = 20;
+    for _ in 0..ROUNDS {
+        let tree = ProcessTree::scan();
+        let running =
+            tree.own_descendants().into_iter().filter(|process| !process.is_stopped && !process.is_dead);
+        if running.inspect(|process| process.signal(Signal::SIGSTOP)).count() == 0 {
+            return;
+        }
+        thread::sleep(KILL_PAUSE);
+    }
+}
+
 /// Marks a process that is known to hold its pid now, such as a child that has not been reaped.
 pub(crate) fn mark(pid: i32) -> ProcessMark {
     ProcessMark { pid, alive_millis: clock::millis(clock::since_boot()) }
 }
 
-fn from_ticks(ticks: u64) -> Duration {
+pub(crate) fn from_ticks(ticks: u64) -> Duration {
     Duration::from_millis(ticks.saturating_mul(1000) / procfs::ticks_per_second())
 }
 
@@ -50,13 +64,10 @@ pub(crate) struct Process {
     pub pid: i32,
     pub session: i32,
     pub is_dead: bool,
+    pub is_stopped: bool,
     parent: i32,
     group: i32,
     start_ticks: u64,
-    own_cpu_ticks: u64,
-    reaped_cpu_ticks: u64,
-    mem_bytes: u64,
-    vmem_bytes: u64,
 }
 
 impl From<Stat> for Process {
@@ -66,13 +77,10 @@ impl From<Stat> for Process {
             session: stat.session,
             // A process whose first thread has left shows as a zombie while the others run.
             is_dead: stat.state == 'Z' && stat.num_threads <= 1,
+            is_stopped: matches!(stat.state, 'T' | 't'),
             parent: stat.ppid,
             group: stat.pgrp,
             start_ticks: stat.starttime,
-            own_cpu_ticks: stat.utime + stat.stime,
-            reaped_cpu_ticks: (stat.cutime + stat.cstime).try_into().unwrap_or(0),
-            mem_bytes: stat.rss * procfs::page_size(),
-            vmem_bytes: stat.vsize,
         }
     }
 }
@@ -80,9 +88,16 @@ impl From<Stat> for Process {
 impl Process {
     /// Does nothing if the pid has passed to another process since the scan.
     pub fn signal(&self, signal: Signal) {
+        self.send(signal as i32);
+    }
+
+    /// The same by number, which may be that of a real-time signal.
+    #[allow(unsafe_code)]
+    pub fn send(&self, signal: i32) {
         let now = process::Process::new(self.pid).and_then(|found| found.stat());
         if now.is_ok_and(|now| now.starttime == self.start_ticks) {
-            let _ = kill(Pid::from_raw(self.pid), signal);
+            // SAFETY: it takes no pointer. The safe wrappers refuse real-time signals.
+            unsafe { nix::libc::kill(self.pid, signal) };
         }
     }
 }
@@ -143,19 +158,6 @@ impl ProcessTree {
             victims.iter().filter(|child| child.parent == this.pid && child.session != this.session);
         for group in children.map(|child| child.group).filter(|group| *group > 1).collect::<BTreeSet<_>>() {
             let _ = killpg(Pid::from_raw(group), Signal::SIGKILL);
-        }
-    }
-
-    /// What a subreaper's descendants use now, and the CPU time of all that it has ever had.
-    pub fn reading_below(&self, ancestor: &Process) -> Reading {
-        let below = self.descendants(ancestor.pid);
-        let sum =
-            |figure: fn(&Process) -> u64| below.iter().copied().map(figure).fold(0, u64::saturating_add);
-        let cpu_ticks = sum(|process| process.own_cpu_ticks + process.reaped_cpu_ticks);
-        Reading {
-            cpu: from_ticks(ancestor.reaped_cpu_ticks + cpu_ticks),
-            mem_bytes: sum(|process| process.mem_bytes),
-            vmem_bytes: sum(|process| process.vmem_bytes),
         }
     }
 }

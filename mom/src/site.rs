@@ -1,22 +1,29 @@
-//! Where a node keeps its files, and the other settings that a MOM hands to its supervisors.
+//! Where a node keeps its files, and all else that a MOM finds out and hands to its supervisors.
 //!
 //! ```text
-//! run_dir/boot_id                 data_dir/stamp
-//! run_dir/supervisors/SLOT        data_dir/runs/SLOT
-//! run_dir/jobs/SLOT/              data_dir/spool/SLOT.OU, SLOT.ER
-//!                                 data_dir/undelivered/
+//! run_dir/boot_id, site.toml             data_dir/stamp
+//! run_dir/supervisors/SLOT, SLOT.door    data_dir/runs/SLOT
+//! run_dir/jobs/SLOT/                     data_dir/spool/SLOT.OU, SLOT.ER
+//! run_dir/bin/                           data_dir/undelivered/
+//!                                        data_dir/tmp/
 //! ```
 
 use std::{
-    ffi::OsString,
+    env,
     fs::{self, Permissions},
     io,
-    os::unix::fs::PermissionsExt,
-    path::{Path, PathBuf, absolute},
+    os::unix::fs::{PermissionsExt, symlink},
+    path::{Path, PathBuf},
 };
 
 use anyhow::{Context, Result};
-use qorum_common::config::Config;
+use qorum_common::{
+    config::{Config, Gpu, NodeConfig, SOCKET_FILE},
+    job_id::Run,
+};
+use serde::{Deserialize, Serialize};
+
+use crate::{cgroup, hardware::Cpu, scratch};
 
 /// Numbers a supervisor and its files.
 pub type Slot = u32;
@@ -24,15 +31,21 @@ pub type Slot = u32;
 const PRIVATE: u32 = 0o700;
 /// Users reach what is theirs by name, and cannot list the rest.
 pub const ENTERABLE: u32 = 0o711;
+const FILE: &str = "site.toml";
+/// The command that MPI launchers use in place of ssh.
+const REMOTE_SHELL: &str = "pbs_remsh";
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Site {
     pub node: String,
     pub run_dir: PathBuf,
     pub data_dir: PathBuf,
-    /// The relay that jobs use.
-    pub job_socket: PathBuf,
-    pub commands_dir: Option<PathBuf>,
+    pub config: NodeConfig,
+    pub cgroups: cgroup::Roots,
+    /// Those that jobs may run on.
+    pub cpus: Vec<Cpu>,
+    pub gpus: Vec<Gpu>,
+    pub scratch: Vec<scratch::Root>,
 }
 
 pub fn make_folder(path: &Path, mode: u32) -> io::Result<()> {
@@ -40,58 +53,94 @@ pub fn make_folder(path: &Path, mode: u32) -> io::Result<()> {
     fs::set_permissions(path, Permissions::from_mode(mode))
 }
 
+/// For a node whose every process has been killed, as when `qorum local` stops: removes its cgroups, and
+/// lets its user remove its scratch folders.
+pub fn clear_away(run_dir: &Path) {
+    if let Ok(site) = Site::load(run_dir) {
+        site.cgroups.remove_all_but(|_| false);
+        site.scratch.iter().for_each(scratch::Root::open_up);
+    }
+}
+
 impl Site {
-    pub fn new(config: &Config, node: &str) -> io::Result<Self> {
-        Ok(Self {
-            node: node.to_owned(),
-            run_dir: absolute(&config.run_dir)?,
-            data_dir: absolute(&config.data_dir)?,
-            job_socket: absolute(config.node.job_socket.clone().unwrap_or_else(|| config.socket()))?,
-            commands_dir: config.node.commands_dir.as_ref().map(absolute).transpose()?,
-        })
+    /// With its folders, and nothing yet of what is detected.
+    pub fn new(config: &Config, node: &str) -> Self {
+        let (run_dir, data_dir) = (config.run_dir.clone(), config.data_dir.clone());
+        Self { node: node.to_owned(), run_dir, data_dir, config: config.node.clone(), ..Self::default() }
     }
 
     pub fn make_folders(&self) -> Result<()> {
-        let run_dir = (!self.run_dir.exists()).then(|| (self.run_dir.clone(), 0o755));
+        let if_missing = |path: PathBuf, mode| (!path.exists()).then_some((path, mode));
+        let given = [if_missing(self.run_dir.clone(), 0o755), if_missing(self.tmp(), ENTERABLE)];
         let folders = [
             (self.sockets(), PRIVATE),
             (self.job_folders(), ENTERABLE),
+            (self.own_commands(), 0o755),
             (self.records(), PRIVATE),
             (self.spool(), PRIVATE),
             (self.undelivered(), ENTERABLE),
         ];
-        run_dir.into_iter().chain(folders).try_for_each(|(path, mode)| {
+        given.into_iter().flatten().chain(folders).try_for_each(|(path, mode)| {
             make_folder(&path, mode).with_context(|| format!("cannot make {}", path.display()))
         })
     }
 
-    /// What follows `qorum supervisor`.
-    pub fn supervisor_arguments(&self, slot: Slot) -> Vec<OsString> {
-        let paths = [&self.run_dir, &self.data_dir, &self.job_socket].into_iter().chain(&self.commands_dir);
-        [slot.to_string().into(), self.node.clone().into()].into_iter().chain(paths.map(Into::into)).collect()
+    /// For supervisors, which start only after this.
+    pub fn save(&self) -> Result<()> {
+        let (file, link) = (self.run_dir.join(FILE), self.own_commands().join(REMOTE_SHELL));
+        let (new_file, new_link) = (file.with_extension("new"), link.with_extension("new"));
+        let text = toml::to_string(self)?;
+        let _ = fs::remove_file(&new_link);
+        let saved = fs::write(&new_file, text)
+            .and_then(|()| fs::rename(new_file, &file))
+            .and_then(|()| symlink(env::current_exe()?, &new_link))
+            .and_then(|()| fs::rename(new_link, link));
+        saved.with_context(|| format!("cannot write in {}", self.run_dir.display()))
     }
 
-    pub fn from_supervisor_arguments(arguments: Vec<OsString>) -> Option<(Self, Slot)> {
-        let mut arguments = arguments.into_iter();
-        let slot = arguments.next()?.to_str()?.parse().ok()?;
-        let node = arguments.next()?.into_string().ok()?;
-        let mut path = || arguments.next().map(PathBuf::from);
-        Some((
-            Self { node, run_dir: path()?, data_dir: path()?, job_socket: path()?, commands_dir: path() },
-            slot,
-        ))
+    pub fn load(run_dir: &Path) -> Result<Self> {
+        let file = run_dir.join(FILE);
+        let read = || -> Result<Self> { Ok(toml::from_str(&fs::read_to_string(&file)?)?) };
+        read().with_context(|| format!("cannot read {}", file.display()))
+    }
+
+    pub fn own_relay(&self) -> PathBuf {
+        self.run_dir.join(SOCKET_FILE)
+    }
+
+    /// The relay that jobs use.
+    pub fn job_socket(&self) -> PathBuf {
+        self.config.job_socket.clone().unwrap_or_else(|| self.own_relay())
+    }
+
+    fn own_commands(&self) -> PathBuf {
+        self.run_dir.join("bin")
+    }
+
+    pub fn remote_shell(&self) -> PathBuf {
+        self.config.commands_dir.clone().unwrap_or_else(|| self.own_commands()).join(REMOTE_SHELL)
     }
 
     pub fn boot_id(&self) -> PathBuf {
         self.run_dir.join("boot_id")
     }
 
+    pub fn claims(&self) -> PathBuf {
+        self.sockets().join("claims")
+    }
+
     fn sockets(&self) -> PathBuf {
         self.run_dir.join("supervisors")
     }
 
+    /// Where a supervisor hears from the MOM.
     pub fn socket(&self, slot: Slot) -> PathBuf {
         self.sockets().join(slot.to_string())
+    }
+
+    /// Where it takes calls from the switchboard.
+    pub fn door(&self, slot: Slot) -> PathBuf {
+        self.socket(slot).with_extension("door")
     }
 
     fn job_folders(&self) -> PathBuf {
@@ -120,5 +169,17 @@ impl Site {
 
     pub fn undelivered(&self) -> PathBuf {
         self.data_dir.join("undelivered")
+    }
+
+    pub fn tmp(&self) -> PathBuf {
+        self.config.tmp_dir.clone().unwrap_or_else(|| self.data_dir.join("tmp"))
+    }
+
+    /// The name has no brackets, which scripts would have to quote.
+    pub fn tmpdir(&self, Run { job, number }: Run) -> PathBuf {
+        self.tmp().join(match job.index {
+            Some(index) => format!("pbs.{}-{index}.{number}.{}", job.sequence, self.node),
+            None => format!("pbs.{}.{number}.{}", job.sequence, self.node),
+        })
     }
 }

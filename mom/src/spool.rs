@@ -7,13 +7,10 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use qorum_common::job_id::Run;
+use qorum_common::{job_id::Run, owner::Owner};
 use qorum_proto::End;
 
-use crate::{
-    owner::Owner,
-    site::{Site, Slot},
-};
+use crate::site::{Site, Slot};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stream {
@@ -32,21 +29,13 @@ impl Stream {
     }
 }
 
-/// Adds a sentence to what the job's comment will say.
-pub fn add_note(end: &mut End, note: &str) {
-    if !end.note.is_empty() {
-        end.note.push_str("; ");
-    }
-    end.note.push_str(note);
-}
-
 pub struct Spool<'a> {
     pub site: &'a Site,
     pub slot: Slot,
 }
 
 impl Spool<'_> {
-    fn path(&self, stream: Stream) -> PathBuf {
+    pub fn path(&self, stream: Stream) -> PathBuf {
         self.site.spool().join(format!("{}.{}", self.slot, stream.suffix()))
     }
 
@@ -76,7 +65,7 @@ impl Spool<'_> {
                         Ok(()) => path = kept,
                         Err(_) => is_clear = false,
                     }
-                    add_note(end, &format!("output kept in {}:{}", self.site.node, path.display()));
+                    end.add_note(&format!("output kept in {}:{}", self.site.node, path.display()));
                 }
                 Ok(_) => self.discard(stream),
                 Err(_) => {}

@@ -24,19 +24,10 @@ use qorum_common::{
     link::{DOWN_AFTER, PING_INTERVAL},
 };
 use qorum_proto::{
-    DeliverOutput, End, Hello, NodeFacts, Orders, Reports, RunPlan, Sample, Stamp, Usage, end::Outcome,
+    DeliverOutput, End, Hello, NodeFacts, Orders, Reports, RunExited, RunPlan, Sample, Stamp, Usage,
+    end::Outcome,
 };
 pub use qorum_proto::{supervisor_news::Kind as News, supervisor_order::Kind as Instruction};
-
-use crate::usage;
-pub use crate::usage::Reading;
-
-/// With the time that a scan takes, this keeps `resources_used` under five seconds old.
-const SCAN_INTERVAL: Duration = Duration::from_secs(4);
-/// A new job brings the next scan forward, but not to within this of the last one's end.
-const LEAST_SCAN_PAUSE: Duration = Duration::from_millis(100);
-/// Nor to within this many times what the last one took, for nodes with many processes.
-const SCAN_PAUSE_FACTOR: u32 = 50;
 
 #[derive(Clone, Debug)]
 pub enum Event {
@@ -47,8 +38,8 @@ pub enum Event {
     Orders(Orders),
     /// From the run's supervisor, or on behalf of one that is gone.
     News(Run, News),
-    /// The answer to [`Action::Measure`].
-    Measured(Vec<(Run, Reading)>),
+    /// Why the node should take no new jobs, or nothing once it is well.
+    Ailment(String),
     Tick,
 }
 
@@ -65,8 +56,6 @@ pub enum Action {
     Abandon(Run),
     /// The run's record and supervisor are free for another.
     Release(Run),
-    /// Read what these runs have used. There is no other Measure until this one is answered.
-    Measure(Vec<Run>),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -81,12 +70,10 @@ enum Link {
 enum Stage {
     #[default]
     Launched,
-    Underway {
-        started: Duration,
-    },
+    Underway,
     Exited {
         exit_status: i32,
-        may_deliver: bool,
+        awaits_delivery: bool,
     },
     Ended(End),
 }
@@ -95,7 +82,7 @@ enum Stage {
 struct Entry {
     stage: Stage,
     superseded: bool,
-    usage: Usage,
+    usage: Option<Usage>,
 }
 
 #[derive(Debug)]
@@ -117,9 +104,9 @@ pub struct Table {
     unreported: BTreeSet<Run>,
     /// When each killed run should be long gone.
     kill_deadlines: BTreeSet<(Duration, Run)>,
-    next_scan: Option<Duration>,
-    earliest_scan: Duration,
-    scanning_since: Option<Duration>,
+    /// Runs with newer usage, which goes with the next ping.
+    sampled: BTreeSet<Run>,
+    facts_are_due: bool,
 }
 
 /// The End of a run that has no exit status.
@@ -150,9 +137,8 @@ impl Table {
             lease_ends: Duration::ZERO,
             unreported: BTreeSet::new(),
             kill_deadlines: BTreeSet::new(),
-            next_scan: None,
-            earliest_scan: Duration::ZERO,
-            scanning_since: None,
+            sampled: BTreeSet::new(),
+            facts_are_due: false,
         }
     }
 
@@ -168,7 +154,10 @@ impl Table {
             Event::LinkDown => self.link = Link::Down,
             Event::Orders(orders) => self.obey(now, orders, &mut actions),
             Event::News(run, news) => self.hear(now, run, news, &mut actions),
-            Event::Measured(readings) => self.note_readings(now, readings),
+            Event::Ailment(ailment) => {
+                self.facts_are_due |= ailment != self.facts.ailment;
+                self.facts.ailment = ailment;
+            }
             Event::Tick => self.tick(now, &mut actions),
         }
         actions
@@ -189,15 +178,12 @@ impl Table {
             .into_iter()
             .flatten()
             .filter(|_| self.link != Link::Down);
-        self.scan_due()
-            .into_iter()
-            .chain(link)
-            .chain(self.kill_deadlines.first().map(|(deadline, _)| *deadline))
-            .min()
+        link.chain(self.kill_deadlines.first().map(|(deadline, _)| *deadline)).min()
     }
 
     pub fn has_reports(&self) -> bool {
-        self.link != Link::Down && (self.next_ping.is_none() || !self.unreported.is_empty())
+        self.link != Link::Down
+            && (self.next_ping.is_none() || self.facts_are_due || !self.unreported.is_empty())
     }
 
     /// Everything that the leader has not yet been told on this link.
@@ -207,19 +193,23 @@ impl Table {
         }
         let hello = mem::take(&mut self.hello_is_due).then(|| Hello {
             boot_id: self.boot_id.clone(),
-            facts: Some(self.facts),
+            facts: Some(self.facts.clone()),
             runs: self.runs().map(Into::into).collect(),
         });
         let ping = self.next_ping.is_none().then_some(now.as_millis() as u64);
         self.next_ping.get_or_insert(now + PING_INTERVAL);
-        let mut reports = Reports { hello, ping, ..Reports::default() };
+        let facts = (mem::take(&mut self.facts_are_due) && hello.is_none()).then(|| self.facts.clone());
+        let mut reports = Reports { hello, ping, facts, ..Reports::default() };
+        if ping.is_some() {
+            let is_underway = |run: &Run| self.runs.get(run).is_some_and(Entry::is_running);
+            self.unreported.extend(mem::take(&mut self.sampled).into_iter().filter(is_underway));
+        }
         for run in mem::take(&mut self.unreported) {
             let Entry { stage, usage, .. } = &self.runs[&run];
-            let sample =
-                |exit_status| Sample { run: Some(run.into()), usage: Some(usage.clone()), exit_status };
+            let sample = |exit_status| Sample { run: Some(run.into()), usage: usage.clone(), exit_status };
             match stage {
                 Stage::Launched => {}
-                Stage::Underway { .. } => reports.samples.push(sample(None)),
+                Stage::Underway => reports.samples.push(sample(None)),
                 Stage::Exited { exit_status, .. } => reports.samples.push(sample(Some(*exit_status))),
                 Stage::Ended(end) => reports.ends.push(end.clone()),
             }
@@ -231,41 +221,25 @@ impl Table {
         let Some(entry) = self.runs.get_mut(&run) else { return };
         match (&entry.stage, news) {
             (Stage::Launched, News::Underway(news)) => {
-                let started = Duration::from_millis(news.started_millis);
-                entry.stage = Stage::Underway { started };
-                entry.usage = Usage { session_id: news.session_id, jobdir: news.jobdir, ..Usage::default() };
-                Reading::default().update(&mut entry.usage, now.saturating_sub(started));
-                self.next_scan = Some(now);
+                (entry.stage, entry.usage) = (Stage::Underway, news.usage)
             }
-            (Stage::Launched | Stage::Underway { .. }, News::Exited(news)) => {
-                entry.stage = Stage::Exited { exit_status: news.exit_status, may_deliver: false };
-                entry.usage = usage::settle(news.usage, &entry.usage);
+            (Stage::Underway, News::Underway(news)) => {
+                entry.usage = news.usage;
+                self.sampled.insert(run);
+                return;
+            }
+            (Stage::Ended(_), _) | (_, News::Underway(_)) => return,
+            (_, News::Exited(RunExited { exit_status, usage, awaits_delivery })) => {
+                (entry.stage, entry.usage) = (Stage::Exited { exit_status, awaits_delivery }, usage);
                 if self.link == Link::Current && now < self.lease_ends {
                     actions.extend(entry.grant_delivery(run));
                 }
             }
-            (Stage::Ended(_), _) | (_, News::Underway(_) | News::Exited(_)) => return,
             (_, News::Ended(end)) => {
-                let usage = Some(usage::settle(end.usage, &entry.usage));
-                entry.stage = Stage::Ended(End { usage, ..end });
+                entry.stage = Stage::Ended(End { usage: end.usage.or(entry.usage.take()), ..end })
             }
         }
         self.unreported.insert(run);
-    }
-
-    fn scan_due(&self) -> Option<Duration> {
-        self.next_scan.filter(|_| self.scanning_since.is_none()).map(|wanted| wanted.max(self.earliest_scan))
-    }
-
-    fn note_readings(&mut self, now: Duration, readings: Vec<(Run, Reading)>) {
-        let took = self.scanning_since.take().map_or(Duration::ZERO, |since| now.saturating_sub(since));
-        self.earliest_scan = now + (SCAN_PAUSE_FACTOR * took).clamp(LEAST_SCAN_PAUSE, SCAN_INTERVAL);
-        for (run, reading) in readings {
-            if let Some(Entry { stage: Stage::Underway { started }, usage, .. }) = self.runs.get_mut(&run) {
-                reading.update(usage, now.saturating_sub(*started));
-                self.unreported.insert(run);
-            }
-        }
     }
 
     fn tick(&mut self, now: Duration, actions: &mut Vec<Action>) {
@@ -280,23 +254,12 @@ impl Table {
                 actions.push(Action::Abandon(run));
             }
         }
-        if self.scan_due().is_some_and(|due| due <= now) {
-            self.next_scan = None;
-            let underway =
-                self.runs.iter().filter(|(_, entry)| matches!(entry.stage, Stage::Underway { .. }));
-            let runs: Vec<Run> = underway.map(|(run, _)| *run).collect();
-            if !runs.is_empty() {
-                self.scanning_since = Some(now);
-                self.next_scan = Some(now + SCAN_INTERVAL);
-                actions.push(Action::Measure(runs));
-            }
-        }
     }
 }
 
 impl Entry {
     fn is_running(&self) -> bool {
-        matches!(self.stage, Stage::Launched | Stage::Underway { .. })
+        matches!(self.stage, Stage::Launched | Stage::Underway)
     }
 
     fn has_ended(&self) -> bool {
@@ -306,8 +269,8 @@ impl Entry {
     /// Call this only while the link is current and the lease lasts.
     fn grant_delivery(&mut self, run: Run) -> Option<Action> {
         match &mut self.stage {
-            Stage::Exited { may_deliver: may_deliver @ false, .. } if !self.superseded => {
-                *may_deliver = true;
+            Stage::Exited { awaits_delivery: awaits @ true, .. } if !self.superseded => {
+                *awaits = false;
                 Some(Action::Instruct(run, Instruction::Deliver(DeliverOutput {})))
             }
             _ => None,

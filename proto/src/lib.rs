@@ -5,5 +5,6 @@
 #![allow(clippy::large_enum_variant, reason = "the large variants are the common ones")]
 
 mod cluster;
+mod usage;
 
 tonic::include_proto!("qorum");

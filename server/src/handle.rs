@@ -74,7 +74,7 @@ impl Handle {
         (link, queue)
     }
 
-    /// Wakes when the job finishes after this call, or sooner.
+    /// Wakes when the job finishes after this call, or if it is interactive starts, or sooner.
     pub fn wake_at_end(&self, job: JobId) -> oneshot::Receiver<()> {
         let (wake, woken) = oneshot::channel();
         self.post(Message::WakeAtEnd(job, wake));

@@ -194,6 +194,7 @@ impl Runner {
             Output::Orders(link, stamp, orders) => {
                 _ = self.links.get(&link).map(|link| link.send((stamp, orders)))
             }
+            Output::InteractiveStarted(job) => _ = self.awaiting_end.remove(&job),
             Output::CloseLink(link) => _ = self.links.remove(&link),
         }
         Ok(None)

@@ -6,7 +6,7 @@
 use std::{
     collections::BTreeSet,
     env,
-    fs::{self, File},
+    fs::File,
     io::{self, BufRead, BufReader, Read, Write},
     os::fd::AsFd,
     process::{Child, ExitCode, ExitStatus, Stdio},
@@ -47,16 +47,22 @@ pub fn run(shape: &Shape) -> Result<ExitCode> {
     // What `nohup` or a shell's `&` left ignored would stay ignored in every daemon and job.
     STOP_SIGNALS.into_iter().try_for_each(process::stop_ignoring)?;
 
-    let removed_on_return = RunFolder::create().context("cannot create a folder in /tmp")?;
-    let run_folder = RunFolder(removed_on_return.path().to_owned());
+    let run_folder = RunFolder::create().context("cannot create a folder in /tmp")?;
+    let outcome = run_in(&run_folder, shape, &signals);
+    run_folder.remove();
+    // Only now may another cluster start in the same folder.
+    outcome.map(|_claims| ExitCode::SUCCESS)
+}
+
+fn run_in(run_folder: &RunFolder, shape: &Shape, signals: &SignalFd) -> Result<layout::Claims> {
     writeln!(io::stdout(), "{}", run_folder.0.display())?;
-    let (mut daemons, _claims) = layout::prepare(shape, &run_folder)?;
+    let (mut daemons, claims) = layout::prepare(shape, run_folder)?;
     run_folder.install_commands().context("cannot put the commands in /tmp")?;
 
-    let outcome = keep(&mut daemons, &signals, shape.servers().len() / 2);
+    let outcome = keep(&mut daemons, signals, shape.servers().len() / 2);
     kill_descendants();
     daemons.iter().for_each(Daemon::forget_pid);
-    outcome.map(|()| ExitCode::SUCCESS)
+    outcome.map(|()| claims)
 }
 
 /// Keeps the daemons running until it is time to stop. The cluster starts without up to `spare_servers`,
@@ -159,9 +165,7 @@ impl Keeper {
             return Ok(());
         }
         kill_descendants();
-        if let Some(run_folder) = self.run_folder {
-            let _ = fs::remove_dir_all(run_folder.0);
-        }
+        self.run_folder.iter().for_each(RunFolder::remove);
         match status.code() {
             Some(_) => Ok(()),
             None => bail!("the cluster's keeper died ({status}), so the cluster was stopped"),

@@ -12,9 +12,10 @@ use std::{
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use nix::unistd::{User, geteuid, gethostname};
 use qorum_common::{
-    config::{Config, Head, NodeConfig, ServerConfig},
+    config::{Config, Head, NodeConfig, ScratchConfig, ServerConfig},
     files, heads,
     identity::{Authority, Identity, Role},
+    size::Size,
 };
 use qorum_proto::Member;
 use qorum_server::disk::Folder;
@@ -77,12 +78,6 @@ pub fn prepare(shape: &Shape, run_folder: &RunFolder) -> Result<(Vec<Daemon>, Cl
     members.extend(shape.node_names().map(|name| (name.clone(), Identity { role: Role::Node, host: name })));
 
     let administrators = vec![format!("{}@{host}", this_user()?.name)];
-    let node = NodeConfig {
-        ncpus: shape.ncpus,
-        mem: shape.mem.map(|size| size.to_string()),
-        commands_dir: Some(run_folder.commands()),
-        job_socket: Some(run_folder.socket()),
-    };
     // Each start has a new one, so nothing from an earlier start can join this one.
     let authority = Authority::generate(cluster_in(&dir, shape, &host)?)?;
     let mut daemons = Vec::new();
@@ -96,13 +91,22 @@ pub fn prepare(shape: &Shape, run_folder: &RunFolder) -> Result<(Vec<Daemon>, Cl
             administrators: administrators.clone(),
             ..ServerConfig::default()
         });
+        let mut node = NodeConfig::default();
+        if kind == Kind::Mom {
+            let port = reserve_port().context("cannot reserve a port on 127.0.0.1")?;
+            node = NodeConfig {
+                listen: Some(port.local_addr()?.to_string()),
+                ..node_config(shape, run_folder, &dir, &name)?
+            };
+            ports.push(port);
+        }
         let config = Config {
             file: daemon.config_file(),
             data_dir: make_data_dir(folder.join(DATA), kind)?,
             run_dir: run_folder.of_daemon(&name),
             heads: heads.clone(),
             server: server.unwrap_or_default(),
-            node: if kind == Kind::Mom { node.clone() } else { NodeConfig::default() },
+            node,
         };
         fs::create_dir(&config.run_dir)?;
         let generation =
@@ -118,6 +122,28 @@ pub fn prepare(shape: &Shape, run_folder: &RunFolder) -> Result<(Vec<Daemon>, Cl
         daemons.push(daemon);
     }
     Ok((daemons, Claims { _lock: lock, _ports: ports }))
+}
+
+fn node_config(shape: &Shape, run_folder: &RunFolder, dir: &Path, name: &str) -> Result<NodeConfig> {
+    // Each kind offers most of the one disk, so that any request which the disk could hold is taken.
+    let disk = rustix::fs::statvfs(dir)?;
+    let size = Some(Size::from_bytes(((disk.f_bavail * disk.f_frsize / 10 * 8) >> 30).max(1) << 30));
+    let scratch = |root: PathBuf| Some(ScratchConfig { root: Some(root), size });
+    Ok(NodeConfig {
+        ncpus: shape.ncpus,
+        mem: shape.mem,
+        // Several nodes would each pin jobs to the same CPUs.
+        pin_cpus: Some(shape.nodes == 1),
+        tmp_dir: Some(run_folder.of_daemon(name).join("tmp")),
+        shared_paths: Some(vec!["/".into()]),
+        commands_dir: Some(run_folder.commands()),
+        job_socket: Some(run_folder.socket()),
+        scratch_local: scratch(dir.join(name).join("scratch")),
+        scratch_ssd: scratch(dir.join(name).join("scratch.ssd")),
+        scratch_shared: scratch(dir.join("scratch.shared")),
+        scratch_shm: scratch(run_folder.in_memory().join(name)),
+        ..NodeConfig::default()
+    })
 }
 
 /// The id of the cluster in a folder, which is founded if there is none.
@@ -170,7 +196,7 @@ fn lock(dir: &Path) -> Result<File> {
     }
 }
 
-/// Bound but not listening: the kernel gives the port to no one else, and a head can still take it.
+/// Bound but not listening: the kernel gives the port to no one else, and a daemon can still take it.
 fn reserve_port() -> Result<TcpSocket> {
     let socket = TcpSocket::new_v4()?;
     socket.set_reuseaddr(true)?;

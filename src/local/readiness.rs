@@ -6,8 +6,8 @@ use std::{
 };
 
 use anyhow::{Result, ensure};
-use qorum_client::connection::Connection;
 use qorum_common::attribute::{Attributes, Object, node};
+use qorum_common::connection::Connection;
 use qorum_proto::{Query, Row, request::Body};
 
 use super::{Shape, keeper::Keeper, run_folder::RunFolder};

@@ -2,15 +2,14 @@
 
 use std::{
     env,
-    fs::{self, Permissions},
+    fs::{self, DirBuilder, Permissions},
     io,
-    os::unix::fs::{PermissionsExt, symlink},
+    os::unix::fs::{DirBuilderExt, PermissionsExt, symlink},
     path::{Path, PathBuf},
 };
 
 use nix::unistd::geteuid;
 use qorum_common::config::SOCKET_FILE;
-use tempfile::TempDir;
 
 /// Not `TMPDIR`, which may be private, or too long for the 108 bytes of a socket's path.
 const PARENT: &str = "/tmp";
@@ -24,9 +23,32 @@ pub struct RunFolder(pub PathBuf);
 
 impl RunFolder {
     /// Only root can run jobs as other users, so only root's cluster lets them in.
-    pub fn create() -> io::Result<TempDir> {
+    pub fn create() -> io::Result<Self> {
         let mode = if geteuid().is_root() { 0o755 } else { 0o700 };
-        tempfile::Builder::new().prefix("qorum-").permissions(Permissions::from_mode(mode)).tempdir_in(PARENT)
+        let permissions = Permissions::from_mode(mode);
+        let made = Self(
+            tempfile::Builder::new().prefix("qorum-").permissions(permissions).tempdir_in(PARENT)?.keep(),
+        );
+        // Without it, the nodes say that they offer no scratch there.
+        let _ = DirBuilder::new().mode(mode).create(made.in_memory());
+        Ok(made)
+    }
+
+    /// For `scratch_shm`.
+    pub fn in_memory(&self) -> PathBuf {
+        Path::new("/dev/shm").join(self.0.file_name().unwrap_or_default())
+    }
+
+    /// With all that its nodes have outside it. Their processes must be dead.
+    pub fn remove(&self) {
+        fs::read_dir(&self.0)
+            .into_iter()
+            .flatten()
+            .flatten()
+            .for_each(|daemon| qorum_mom::clear_away(&daemon.path()));
+        for folder in [self.in_memory(), self.0.clone()] {
+            let _ = qorum_mom::remove_tree(&folder);
+        }
     }
 
     pub fn of_daemon(&self, name: &str) -> PathBuf {

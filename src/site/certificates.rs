@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use clap::Args;
 use prost::Message;
-use qorum_client::connection::Connection;
+use qorum_common::connection::Connection;
 use qorum_common::{
     config::Config,
     duration::Seconds,

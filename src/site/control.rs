@@ -7,7 +7,7 @@ use std::{
 
 use anyhow::{Result, ensure};
 use clap::Args;
-use qorum_client::connection::Connection;
+use qorum_common::connection::Connection;
 use qorum_proto::{ClusterStatus, administer::Kind};
 
 use super::{Relay, accepted, host_name, request, say, status};

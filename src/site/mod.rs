@@ -15,11 +15,11 @@ use std::{
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::{Args, Subcommand};
-use qorum_client::connection::Connection;
+use qorum_common::connection::Connection;
 use qorum_common::{
     BadValue,
     attribute::Kind,
-    config::{self, Config, Head, ServerConfig},
+    config::{self, Config, Head, NodeConfig, ServerConfig},
     identity::Credentials,
 };
 use qorum_proto::{Administer, Cluster, Reply, administer, request::Body};
@@ -121,10 +121,10 @@ struct NewHost {
     /// For sockets and the files of running jobs
     #[arg(long, value_name = "DIR", default_value = config::DEFAULT_RUN_DIR)]
     run_dir: PathBuf,
-    /// For a server: where the other hosts reach it [default: its name, port 15001]
+    /// Where other hosts reach a server or a node [default: its name, port 15001; for a node, as heads see it, port 15002]
     #[arg(long, value_name = "HOST:PORT", value_parser = address)]
     address: Option<String>,
-    /// For a server: where it listens [default: every IPv4 address, on that port]
+    /// Where a server or a node listens [default: every IPv4 address, on that port]
     #[arg(long, value_name = "IP:PORT", value_parser = address)]
     listen: Option<String>,
 }
@@ -153,7 +153,14 @@ impl NewHost {
             run_dir,
             heads,
             server,
-            node: Default::default(),
+            node: match own {
+                Some(_) => NodeConfig::default(),
+                None => NodeConfig {
+                    listen: self.listen.clone(),
+                    address: self.address.clone(),
+                    ..NodeConfig::default()
+                },
+            },
         })
     }
 }

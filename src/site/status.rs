@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use clap::Args;
-use qorum_client::connection::Connection;
+use qorum_common::connection::Connection;
 use qorum_proto::{ClusterStatus, Member, administer::Kind, cluster_status::MemberStatus, member::Suffrage};
 use serde_json::{Value, json};
 

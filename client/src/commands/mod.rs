@@ -1,11 +1,19 @@
 //! The commands. Each has a `MANUAL` and a `run`.
 
+pub mod attach;
+pub mod pbs_remsh;
+pub mod pbs_tmrsh;
+pub mod pbsdsh;
 pub mod pbsnodes;
 pub mod qalter;
 pub mod qdel;
 pub mod qhold;
 pub mod qmgr;
+pub mod qmsg;
+pub mod qpeek;
+pub mod qrerun;
 pub mod qrls;
 pub mod qselect;
+pub mod qsig;
 pub mod qstat;
 pub mod qsub;

@@ -19,9 +19,9 @@ use crate::{
 pub const MANUAL: Manual = Manual {
     name: "qalter",
     summary: "Change the attributes of jobs",
-    usage: "qalter [-A account] [-e path] [-h hold_list] [-j oe|eo|n] [-l resource_list]
+    usage: "qalter [-A account] [-e path] [-h hold_list] [-j oe|eo|n] [-k keep] [-l resource_list]
               [-m mail_points] [-M addresses] [-N name] [-o path] [-p priority] [-P project]
-              [-r y|n] [-S shells] [-W name=value] job_identifier... | -",
+              [-r y|n] [-R remove] [-S shells] [-W name=value] job_identifier... | -",
     help: "\
 The options are those of qsub. Of a running job's resources, only walltime can change.
 An empty value for -A, -l, -M, -P, -S or -W unsets it, as in -l walltime=

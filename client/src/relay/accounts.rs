@@ -49,6 +49,10 @@ impl Share {
     pub async fn reserve(&mut self, length: u32) {
         self.reserved = Arc::clone(&self.request_bytes).acquire_many_owned(length).await.ok();
     }
+
+    pub fn release_bytes(&mut self) {
+        self.reserved = None;
+    }
 }
 
 impl Accounts {

@@ -4,7 +4,7 @@ attributes! {
     10 NAME "Job_Name" JobName, Owner default "STDIN", "`-N`. By default the script's file name.";
     20 OWNER "Job_Owner" Text, System, "`user@host` of the submission.";
     30 RESOURCES_USED "resources_used" Resources, System, "What the job has used so far.";
-    40 STATE "job_state" Text, System, "Q queued, H held, R running, E exiting, F finished; B for an array that has begun, X for its finished subjob.";
+    40 STATE "job_state" Text, System, "Q queued, H held, R running, S suspended, E exiting, F finished; B for an array that has begun, X for its finished subjob.";
     50 QUEUE "queue" Text, System, "`-q`.";
     60 SERVER "server" Text, System, "The server's name.";
     70 ACCOUNT "Account_Name" Label, Owner until Started, "`-A`. A label.";
@@ -14,8 +14,9 @@ attributes! {
     120 EXEC_HOST "exec_host" Text, System, "Each chunk's `host/slot*ncpus`.";
     130 EXEC_VNODE "exec_vnode" Text, System, "Each chunk's node and what it was given.";
     160 HOLDS "Hold_Types" Letters("uos"), Owner default "n", "Holds: `u` by the owner, `o` by an operator, `s` by a manager or the server, or `n`.";
+    170 INTERACTIVE "interactive" Boolean, Owner until Submitted, "`-I`. It runs on the terminal of `qsub`.";
     180 JOIN "Join_Path" Choice(&["oe", "eo", "n"]), Owner until Started default "n", "`-j`. `oe` sends both streams to the output file, `eo` to the error file.";
-    190 KEEP_FILES "Keep_Files" Text, System default "n", "Always `n`: output is delivered when the job ends.";
+    190 KEEP_FILES "Keep_Files" Letters("oed"), Owner until Started default "n", "`-k`. The streams, `o` and `e`, that are written as the job runs: to the home folder on its node, or with `d` to their own paths.";
     200 MAIL_POINTS "Mail_Points" Letters("abej"), Owner default "a", "`-m`. No effect: Qorum sends no mail.";
     210 MAIL_USERS "Mail_Users" Addresses, Owner, "`-M`. No effect: Qorum sends no mail.";
     220 MTIME "mtime" Time, System, "When it last changed.";
@@ -30,15 +31,19 @@ attributes! {
     310 SESSION_ID "session_id" Count, System, "The session of its first process.";
     320 SHELLS "Shell_Path_List" Shells, Owner until Started, "`-S`. `path[@host],...` of the shell that runs it.";
     330 JOBDIR "jobdir" Text, System, "The folder that it started in.";
+    340 SANDBOX "sandbox" Choice(&["PRIVATE", "HOME"]), Owner until Started, "`-W sandbox=PRIVATE` starts it in a folder of its own.";
+    350 STAGE_IN "stagein" Staging, Owner until Started, "`-W stagein=local@host:path,...`. Copied to its first node before it starts.";
+    360 STAGE_OUT "stageout" Staging, Owner until Started, "`-W stageout=local@host:path,...`. Moved from there when it ends.";
     380 SUBSTATE "substate" Count, System, "PBS's detail of the state: 91 deleted, 92 finished, 93 failed.";
     400 VARIABLES "Variable_List" Environment, System read_by Owner, "`-v`, `-V` and the `PBS_O_` variables.";
     410 USER "euser" Text, System, "The user that it runs as.";
     420 GROUP "egroup" Text, System, "That user's group.";
     450 COMMENT "comment" Text, Operator, "Why it waits, where it ran or how it ended.";
     460 ETIME "etime" Time, System, "When it last became free to run.";
+    470 UMASK "umask" Umask, Owner until Started, "`-W umask=022`, for its processes and its output files; 077 if unset.";
     480 RUN_COUNT "run_count" Count, System, "How many times it was started.";
     490 BLOCK "block" Boolean, Owner until Submitted, "`-W block=true`. `qsub` waits for the job.";
-    510 EXIT_STATUS "Exit_status" Between(i64::MIN, i64::MAX), System, "The exit code, 256 plus a signal, -29 if its walltime ran out, or -4 if its node lost it. For an array: 1 if a subjob failed, 2 if one was deleted.";
+    510 EXIT_STATUS "Exit_status" Between(i64::MIN, i64::MAX), System, "The exit code, 256 plus a signal, -26 to -29 if it passed its `vmem`, `mem`, `cput` or `walltime`, or -4 if its node lost it. For an array: 1 if a subjob failed, 2 if one was deleted.";
     520 SUBMIT_ARGUMENTS "Submit_arguments" Text, Owner until Submitted read_by Owner, "What `qsub` was given, which may include values of variables.";
     530 ARRAY "array" Boolean, System, "True for an array.";
     540 ARRAY_ID "array_id" Text, System, "A subjob's array.";
@@ -49,5 +54,6 @@ attributes! {
     590 MAX_RUN_SUBJOBS "max_run_subjobs" Count, Owner, "`-J ...%N`. How many subjobs may run at once.";
     600 HISTORY_TIMESTAMP "history_timestamp" Count, System, "When it entered history, in seconds since 1970.";
     610 PROJECT "project" Label, Owner until Started default "_pbs_project_default", "`-P`. A label.";
+    620 REMOVE_FILES "Remove_Files" Letters("oe"), Owner until Started, "`-R`. The streams, `o` and `e`, that are dropped if it succeeds.";
     630 SUBMIT_HOST "Submit_Host" Text, System, "The host that it was submitted from.";
 }

@@ -47,6 +47,10 @@ pub enum Kind {
     Addresses,
     /// `/path[@host]` items joined by commas.
     Shells,
+    /// As in [`crate::staging`].
+    Staging,
+    /// Up to four octal digits.
+    Umask,
     /// As in [`crate::environment`].
     Environment,
     Indices,
@@ -80,6 +84,8 @@ impl Kind {
                 bad("usable text", "give at most 4096 bytes, with no zero byte")
             }
             Self::Path if !is_path(value) => bad("a path", "give [host:]/path, of at most 4096 bytes"),
+            Self::Staging if value.len() > TEXT_BYTES => bad("a usable list", "give at most 256 KiB"),
+            Self::Staging => crate::staging::parse(value).map(|_| value.to_vec()),
             Self::Text | Self::Label | Self::Path | Self::Environment => Ok(value.to_vec()),
             _ => self.canonical_text(&value.to_str_lossy()).map(String::into_bytes),
         }
@@ -135,7 +141,12 @@ impl Kind {
             }
             Self::Place => text.parse::<Place>().map(|_| text.to_ascii_lowercase()),
             Self::Resources => check(false, "a value for a resource", "name the resource after a dot"),
-            Self::Text | Self::Label | Self::Path | Self::Environment => Ok(text.to_owned()),
+            Self::Umask => {
+                let is_octal =
+                    is_made_of(text, "", 4) && u32::from_str_radix(text, 8).is_ok_and(|mask| mask <= 0o777);
+                check(is_octal, "a umask", "give octal digits, such as 022")
+            }
+            Self::Text | Self::Label | Self::Path | Self::Environment | Self::Staging => Ok(text.to_owned()),
         }
     }
 

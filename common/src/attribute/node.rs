@@ -2,14 +2,19 @@
 
 attributes! {
     10 MOM "Mom" Text, System, "The host that its MOM runs on.";
+    20 ADDRESS "address" Text, System, "Where other hosts call its jobs.";
     30 PBS_VERSION "pbs_version" Text, System, "The PBS release that it is compatible with.";
     40 TYPE "ntype" Text, System default "PBS", "Always `PBS`.";
     50 STATE "state" Choice(&["free", "offline"]), Operator, "Set `offline` to keep new jobs off it. It also reads `down`, `state-unknown`, `job-busy` or `job-exclusive`.";
     60 PCPUS "pcpus" Count, System, "The CPUs that its host has.";
     80 JOBS "jobs" Text, System, "`job/slot` for each CPU in use, joined by `, `.";
+    90 SUSPENDED_JOBS "suspended_jobs" Count, System, "How many of those are suspended.";
     120 RESOURCES_AVAILABLE "resources_available" Resources, Operator, "What it offers. A value set here replaces the one that its MOM reports.";
     130 RESOURCES_ASSIGNED "resources_assigned" Resources, System, "What running jobs hold of it.";
-    150 COMMENT "comment" Text, Operator, "A note for users.";
+    150 COMMENT "comment" Text, Operator, "A note for users, or why it took itself offline.";
     170 SHARING "sharing" Text, System default "default_shared", "Always `default_shared`: jobs share it unless one asks for `excl`.";
+    200 LOAD "load_average" Text, System, "Over the last minute.";
+    210 FREE_MEM "free_mem" Size, System, "What its kernel could give to programs now.";
+    220 ENFORCED "enforced" Text, System, "How it holds jobs to each limit.";
     230 LAST_USED "last_used_time" Time, System, "When a job last ended on it.";
 }

@@ -11,9 +11,9 @@ use std::{collections::BTreeMap, convert::Infallible, fs, sync::Arc, time::Durat
 
 use anyhow::{Context, Result};
 use prost::Message;
-use qorum_proto::{Cluster, WatchRequest};
+use qorum_proto::{Cluster, Ticket, WatchRequest};
 use tokio::{
-    sync::watch,
+    sync::{broadcast, watch},
     task::{AbortHandle, JoinSet},
     time,
 };
@@ -37,11 +37,14 @@ const LEADERLESS_PAUSE: Duration = Duration::from_millis(100);
 const LAST_PAUSE: Duration = Duration::from_secs(1);
 /// With no leader, a call waits this long for one before it goes to any head that answers.
 const WAIT_FOR_LEADER: Duration = Duration::from_millis(500);
+/// Beyond this many unread, the oldest is lost, and its node asks again.
+const QUEUED_TICKETS: usize = 256;
 
 pub struct Heads {
     config: Config,
     credentials: watch::Sender<Credentials>,
     known: watch::Sender<Known>,
+    tickets: broadcast::Sender<Ticket>,
 }
 
 /// The address that a call went to.
@@ -63,6 +66,7 @@ impl Heads {
             config: config.clone(),
             credentials: watch::Sender::new(credentials),
             known: watch::Sender::new(known),
+            tickets: broadcast::Sender::new(QUEUED_TICKETS),
         }))
     }
 
@@ -80,6 +84,11 @@ impl Heads {
 
     pub fn watch_credentials(&self) -> watch::Receiver<Credentials> {
         self.credentials.subscribe()
+    }
+
+    /// The errands that the leader gives this host.
+    pub fn tickets(&self) -> broadcast::Receiver<Ticket> {
+        self.tickets.subscribe()
     }
 
     /// The name in job ids, or else that of the first head.
@@ -190,6 +199,10 @@ impl Heads {
                 let mut announcements = client.watch(WatchRequest {}).await?.into_inner();
                 while let Some(announcement) = announcements.message().await? {
                     pause = FIRST_PAUSE;
+                    if let Some(ticket) = announcement.ticket {
+                        let _ = self.tickets.send(ticket);
+                        continue;
+                    }
                     announcement.cluster.iter().for_each(|cluster| self.learn(cluster.clone()));
                     self.known.send_modify(|known| known.hear(&address, Ok(announcement)));
                 }

@@ -8,7 +8,7 @@ use rcgen::{
     KeyUsagePurpose, PublicKeyData, SanType, SignatureAlgorithm,
 };
 
-use super::{Certificate, Credentials, HEAD_DNS_NAME, Identity, Key};
+use super::{Certificate, Credentials, HEAD_DNS_NAME, Identity, Key, NODE_DNS_NAME, Role};
 use crate::{attribute::Kind, clock, files};
 
 const KEY_FILE: &str = "ca.key";
@@ -102,8 +102,9 @@ impl Authority {
         params.distinguished_name.push(DnType::CommonName, &terms.identity.host);
         params.subject_alt_names.push(SanType::URI(terms.uri().try_into()?));
         params.extended_key_usages.push(ExtendedKeyUsagePurpose::ClientAuth);
-        if terms.identity.role.speaks_raft() && !terms.is_invitation {
-            params.subject_alt_names.push(SanType::DnsName(HEAD_DNS_NAME.try_into()?));
+        if terms.identity.role != Role::Login && !terms.is_invitation {
+            let name = if terms.identity.role.speaks_raft() { HEAD_DNS_NAME } else { NODE_DNS_NAME };
+            params.subject_alt_names.push(SanType::DnsName(name.try_into()?));
             params.extended_key_usages.push(ExtendedKeyUsagePurpose::ServerAuth);
         }
         Ok(params.signed_by(&Point(public_key), &self.issuer)?.pem())

@@ -1,10 +1,18 @@
 //! What a daemon proves itself with, and checks its peers against.
 
-use std::{fs, path::Path};
+use std::{fs, path::Path, sync::Arc};
 
 use anyhow::{Context, Result};
 use rcgen::KeyPair;
 use rustls_pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject};
+use tokio_rustls::{
+    TlsAcceptor, TlsConnector,
+    rustls::{
+        ClientConfig, RootCertStore, ServerConfig,
+        crypto::{CryptoProvider, ring},
+        server::WebPkiClientVerifier,
+    },
+};
 use tonic::transport::{self, ClientTlsConfig, ServerTlsConfig};
 
 use super::{Certificate, HEAD_DNS_NAME};
@@ -84,4 +92,38 @@ impl Credentials {
         let (ca, own) = self.tls();
         ServerTlsConfig::new().client_ca_root(ca).identity(own)
     }
+
+    fn ders(&self) -> Result<(Arc<RootCertStore>, Vec<CertificateDer<'static>>, PrivateKeyDer<'static>)> {
+        let (mut roots, host) = (RootCertStore::empty(), self.host_pem.as_bytes());
+        roots.add(CertificateDer::from_pem_slice(self.ca_pem.as_bytes())?)?;
+        Ok((
+            Arc::new(roots),
+            vec![CertificateDer::from_pem_slice(host)?],
+            PrivateKeyDer::from_pem_slice(host)?,
+        ))
+    }
+
+    /// For dialling a node.
+    pub fn connector(&self) -> Result<TlsConnector> {
+        let (roots, own, key) = self.ders()?;
+        let builder =
+            ClientConfig::builder_with_provider(provider()).with_safe_default_protocol_versions()?;
+        Ok(Arc::new(builder.with_root_certificates(roots).with_client_auth_cert(own, key)?).into())
+    }
+
+    /// For a node's port, which is as closed to strangers as a head's.
+    pub fn acceptor(&self) -> Result<TlsAcceptor> {
+        let (roots, own, key) = self.ders()?;
+        let verifier = WebPkiClientVerifier::builder_with_provider(roots, provider()).build()?;
+        let builder =
+            ServerConfig::builder_with_provider(provider()).with_safe_default_protocol_versions()?;
+        let mut config = builder.with_client_cert_verifier(verifier).with_single_cert(own, key)?;
+        config.send_tls13_tickets = 0;
+        Ok(Arc::new(config).into())
+    }
+}
+
+#[expect(deprecated, reason = "the other provider needs cmake to build, and tonic uses this one too")]
+fn provider() -> Arc<CryptoProvider> {
+    Arc::new(ring::default_provider())
 }

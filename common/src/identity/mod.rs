@@ -14,6 +14,8 @@ use crate::{BadValue, clock};
 
 /// Only the certificates of Raft members carry this name, so no other host can pose as a head.
 const HEAD_DNS_NAME: &str = "head.qorum.invalid";
+/// Likewise for nodes. Which node it is, the caller reads from the certificate.
+pub const NODE_DNS_NAME: &str = "node.qorum.invalid";
 /// For the user of a host that the heads no longer accept.
 pub const EXPIRED: &str = "this host's certificate has expired: it needs `qorum join` with a new token";
 const SCHEME: &str = "qorum://";

@@ -42,6 +42,7 @@ pub fn server_named(name: &str) -> usize {
 }
 
 #[derive(Clone)]
+#[expect(clippy::large_enum_variant, reason = "packets are boxed where they wait")]
 pub enum Packet {
     Raft(Message),
     Health(u64, Health),

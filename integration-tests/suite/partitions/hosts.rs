@@ -7,7 +7,7 @@ use qorum_integration_tests::{
     faults::SERVERS,
     network::Network,
     show_logs,
-    site::{daemon_of, folders_of, login_sandbox, role_of},
+    site::{clear_away, daemon_of, folders_of, login_sandbox, role_of},
 };
 
 pub const HOSTS: [&str; 7] = ["head1", "head2", "witness", "login", "node1", "node2", "node3"];
@@ -58,7 +58,7 @@ impl Hosts {
             self.network.on(host, &format!("qorum join - {options} <token"));
         }
         if NODES.contains(&host) {
-            self.ok(&format!(r#"printf '[node]\nncpus = 3\nmem = "8gb"\n' >>{host}/qorum.toml"#));
+            self.ok(&format!(r#"printf '[node]\nncpus = 3\nmem = "8gb"\nscratch_shm.size = "0"\n' >>{host}/qorum.toml"#));
         }
         self.start(host);
         eventually("the daemon listens", || self.path(host).join("run/relay.sock").exists());
@@ -86,6 +86,7 @@ impl Hosts {
 
 impl Drop for Hosts {
     fn drop(&mut self) {
+        clear_away(&self.sandbox);
         if thread::panicking() {
             show_logs(&self.path(""));
         }

@@ -26,7 +26,7 @@ fn invited(site: &Site, role: &str) -> Credentials {
 }
 
 fn hello() -> Reports {
-    let facts = Some(NodeFacts { ncpus: 1, mem_bytes: 1 << 30, physical_cpus: 1 });
+    let facts = Some(NodeFacts { ncpus: 1, mem_bytes: 1 << 30, ..NodeFacts::default() });
     Reports { hello: Some(Hello { facts, ..Hello::default() }), ..Reports::default() }
 }
 

@@ -6,7 +6,6 @@ use std::{
     process::Stdio,
 };
 
-use prost::Message;
 use qorum_common::{frame, limits};
 use qorum_proto::{ProcessMark, SupervisorNews};
 use tokio::{
@@ -34,7 +33,8 @@ pub fn start_supervisor(site: &Site, slot: Slot) -> io::Result<(ProcessMark, net
     let child = Command::new("/proc/self/exe")
         .arg0("qorum")
         .arg("supervisor")
-        .args(site.supervisor_arguments(slot))
+        .arg(slot.to_string())
+        .arg(&site.run_dir)
         .current_dir("/")
         .stdin(OwnedFd::from(listener))
         .stdout(Stdio::null())
@@ -63,8 +63,7 @@ pub async fn converse(
     let listen = async {
         let mut reader = BufReader::new(reader);
         loop {
-            let length = frame::read_length(&mut reader, limits::MESSAGE_BYTES).await?;
-            let news = SupervisorNews::decode(frame::read_exactly(&mut reader, length).await?)?;
+            let news: SupervisorNews = frame::receive(&mut reader, limits::MESSAGE_BYTES).await?;
             news.kind.into_iter().for_each(&pass_on);
         }
     };

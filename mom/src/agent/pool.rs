@@ -22,10 +22,9 @@ use super::{
 };
 use crate::{
     clock,
-    process_tree::ProcessTree,
     record::Record,
     site::{Site, Slot},
-    table::{Instruction, News, Reading, failure},
+    table::{Instruction, News, failure},
 };
 
 /// Idle supervisors beyond this many are retired after `SURPLUS_LIFETIME`.
@@ -47,7 +46,6 @@ struct Supervisor {
     /// Closed once the supervisor is gone. A run takes only a few frames, so it needs no bound.
     frames: UnboundedSender<Vec<u8>>,
     run: Option<Run>,
-    earlier_cpu: Duration,
     is_reusable: bool,
     is_cleared: bool,
 }
@@ -104,9 +102,7 @@ impl Pool {
                 let _ = post.send((slot, Message::Gone(end.ok().flatten())));
             });
         }
-        let earlier_cpu = Duration::ZERO;
-        let supervisor =
-            Supervisor { process, record, frames, run: None, earlier_cpu, is_reusable: true, is_cleared };
+        let supervisor = Supervisor { process, record, frames, run: None, is_reusable: true, is_cleared };
         self.supervisors.entry(slot).or_insert(supervisor)
     }
 
@@ -151,6 +147,7 @@ impl Pool {
             job: plan.launch.as_ref().map(|launch| launch.job.clone()).unwrap_or_default(),
             boot_id: self.boot_id.clone(),
             supervisor: Some(supervisor.process),
+            user: plan.launch.as_ref().map(|launch| launch.user.clone()).unwrap_or_default(),
         };
         supervisor.record.write(&assignment).context("cannot record the run")?;
         let frame = encode(Instruction::Launch(plan));
@@ -202,20 +199,6 @@ impl Pool {
         let _ = fs::remove_file(self.site.record(slot));
     }
 
-    /// The work of one scan, which may block.
-    pub fn measurer(&self, runs: &[Run]) -> impl FnOnce() -> Vec<(Run, Reading)> + use<> {
-        let target = |&run| self.supervisor_of(run).map(|found| (run, found.process, found.earlier_cpu));
-        let targets: Vec<_> = runs.iter().filter_map(target).collect();
-        move || {
-            let tree = ProcessTree::scan();
-            let measure = |(run, process, earlier_cpu)| {
-                let reading = tree.reading_below(tree.find(process)?);
-                Some((run, Reading { cpu: reading.cpu.saturating_sub(earlier_cpu), ..reading }))
-            };
-            targets.into_iter().filter_map(measure).collect()
-        }
-    }
-
     /// Retires the surplus meanwhile. This is cancel safe.
     pub async fn next_news(&mut self) -> (Run, News) {
         loop {
@@ -243,12 +226,7 @@ impl Pool {
                 self.retire(slot);
                 None
             }
-            (Some(run), Message::News(news)) => {
-                if let News::Underway(underway) = &news {
-                    supervisor.earlier_cpu = Duration::from_millis(underway.earlier_cpu_millis);
-                }
-                Some((run, news))
-            }
+            (Some(run), Message::News(news)) => Some((run, news)),
             (Some(run), Message::Gone(end)) => {
                 supervisor.is_cleared = true;
                 let end = end.filter(|end| end.run == Some(run.into()));

@@ -13,8 +13,9 @@ use nix::sys::signal::Signal;
 use qorum_common::job_id::Run;
 use qorum_proto::{End, ProcessMark, RunAssignment, RunProgress, end::Outcome};
 
-use super::node::is_same_kernel;
+use super::boot::is_same_kernel;
 use crate::{
+    disk,
     job_folder::JobFolder,
     process_tree::{KILL_PAUSE, Process, ProcessTree},
     record::Record,
@@ -70,7 +71,9 @@ pub fn clear_up(site: &Site, slot: Slot, boot_id: &str) -> Option<End> {
 }
 
 pub fn remove_run_files(site: &Site, slot: Slot) {
+    site.cgroups.remove(slot);
     let _ = fs::remove_file(site.socket(slot));
+    let _ = fs::remove_file(site.door(slot));
     JobFolder::of(site, slot).remove();
 }
 
@@ -97,6 +100,9 @@ fn settle(site: &Site, slot: Slot, boot_id: &str, record: &Record) -> Option<End
         }
         None => failure(run, Outcome::NotLaunched, "its supervisor or MOM ended before starting it"),
     };
+    // Before the End is reported, and its CPUs and GPUs go to another job.
+    site.cgroups.remove(slot);
+    disk::remove_as_owner(&site.tmpdir(run));
     Spool { site, slot }.keep_undelivered(&assignment.job, run, &mut end);
     let _ = record.write(&RunProgress { run: assignment.run, leader: None, end: Some(end.clone()) });
     Some(end)

@@ -49,6 +49,23 @@ impl CommandLine {
         Self { candidates, arguments: arguments.iter().map(|argument| argument.to_vec()).collect() }
     }
 
+    /// A login shell that reads its commands from standard input. A profile may replace PATH, so with a
+    /// `commands_dir` the shell reads the profile first, and then becomes another of its kind.
+    pub fn for_session(shell: &Path, commands_dir: Option<&Path>) -> Self {
+        let name = shell.file_name().map_or(&[][..], OsStrExt::as_bytes);
+        let plain =
+            || Self { candidates: vec![bytes(shell).to_vec()], arguments: vec![[b"-", name].concat()] };
+        commands_dir
+            .and_then(|_| Self::after_profile(shell, commands_dir, &[bytes(shell)]))
+            .unwrap_or_else(plain)
+    }
+
+    /// As rsh and ssh run a command.
+    pub fn for_shell_text(shell: &Path, words: &[Bytes]) -> Self {
+        let shell = bytes(shell).to_vec();
+        Self { candidates: vec![shell.clone()], arguments: vec![shell, b"-c".to_vec(), words.join(&b' ')] }
+    }
+
     /// For a candidate that is neither a binary nor starts with `#!`, as `execvp` does.
     pub fn through_sh(&self, candidate: usize) -> Self {
         let sh = b"/bin/sh".to_vec();
@@ -59,19 +76,21 @@ impl CommandLine {
     /// The shell reads its profile, then becomes the script's interpreter. The script itself is never
     /// executed, so its folder may be mounted `noexec`.
     pub fn for_script(shell: &Path, script: &[u8], script_path: &Path, commands_dir: Option<&Path>) -> Self {
+        let words = [interpreter(script).unwrap_or(vec![bytes(shell)]), vec![bytes(script_path)]].concat();
+        Self::after_profile(shell, commands_dir, &words).unwrap_or_else(|| Self {
+            candidates: vec![bytes(shell).to_vec()],
+            arguments: [shell, script_path].map(|path| bytes(path).into()).into(),
+        })
+    }
+
+    /// None for what is not a shell, such as Python or `nologin`.
+    fn after_profile(shell: &Path, commands_dir: Option<&Path>, words: &[&[u8]]) -> Option<Self> {
         let name = shell.file_name().map_or(&[][..], OsStrExt::as_bytes);
-        let candidates = vec![bytes(shell).to_vec()];
         let (prelude, before_folder, after_folder) = match name {
             b"fish" => ("", "set -gx PATH ", " $PATH\n"),
             _ if name.contains_str("csh") => (CSH_LOGIN, "setenv PATH ", ":\"${PATH}\"\n"),
             _ if name.contains_str("sh") => ("", "PATH=", ":\"$PATH\"; export PATH\n"),
-            // Not a shell, such as Python or `nologin`.
-            _ => {
-                return Self {
-                    candidates,
-                    arguments: [shell, script_path].map(|path| bytes(path).into()).into(),
-                };
-            }
+            _ => return None,
         };
         let mut command = prelude.as_bytes().to_vec();
         if let Some(folder) = commands_dir {
@@ -80,12 +99,12 @@ impl CommandLine {
             );
         }
         command.extend(b"exec");
-        for word in interpreter(script).unwrap_or(vec![bytes(shell)]).into_iter().chain([bytes(script_path)])
-        {
+        for word in words {
             command.push(b' ');
             command.extend(escaped(word));
         }
-        Self { candidates, arguments: vec![[b"-", name].concat(), b"-c".to_vec(), command] }
+        let arguments = vec![[b"-", name].concat(), b"-c".to_vec(), command];
+        Some(Self { candidates: vec![bytes(shell).to_vec()], arguments })
     }
 }
 

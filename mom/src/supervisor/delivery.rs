@@ -1,128 +1,238 @@
-//! Putting a job's spooled output where its owner asked for it.
+//! A job's output and staged files, and clearing up after it.
 
 use std::{
-    fs::{File, Permissions},
+    fs::{self, File},
     io::{self, Read, Seek},
     mem,
-    os::unix::fs::{OpenOptionsExt, PermissionsExt},
-    path::{Path, PathBuf},
-    sync::mpsc::{Receiver, RecvTimeoutError, Sender},
+    path::Path,
+    sync::{Arc, Mutex},
     time::Duration,
 };
 
-use nix::{
-    fcntl::{FcntlArg, OFlag, fcntl},
-    libc,
-};
-use qorum_proto::End;
+use anyhow::{Context, Result};
+use qorum_common::transfer::{Manifest, open_output, path_of};
+use qorum_proto::{End, HostPath, end::Outcome, file_request, scratch::Kind};
 
-use super::{Supervisor, launch::Job, line::Wake};
-use crate::{
-    clock,
-    spool::{Stream, add_note},
-    table::Instruction,
+use super::{
+    Supervisor,
+    errand::shown,
+    job::{Job, Output},
+    waiting::Progress,
 };
+use crate::{disk, spool::Stream};
 
-/// A destination that takes longer than `STALL_LIMIT` to open, or over one piece, is given up on.
+const NULL_DEVICE: &[u8] = b"/dev/null";
 const PIECE_BYTES: u64 = 4 << 20;
-const STALL_LIMIT: Duration = Duration::from_secs(30);
-/// How soon a delivery notices that its run has been superseded.
-const ORDER_CHECK_INTERVAL: Duration = Duration::from_millis(100);
+/// For removing a job's files, of which there may be millions.
+const REMOVAL_PATIENCE: Duration = Duration::from_secs(600);
 
-pub struct Output {
-    pub stream: Stream,
-    pub file: File,
-    /// A file, or a folder to put one in.
-    pub destination: PathBuf,
-}
-
-enum Step {
-    PieceCopied,
-    Done(io::Result<()>),
+impl Job {
+    fn request(&self, stream: Stream, append: bool) -> file_request::Output {
+        let name = format!("{}.{}", self.launch.job, stream.suffix());
+        file_request::Output { name, mode: 0o666 & !self.launch.umask, append }
+    }
 }
 
 impl Supervisor {
-    pub(super) fn deliver(&mut self, job: &mut Job, end: &mut End) {
-        while !job.is_superseded && !self.hear_from_mom(job, None) {}
-        let mut last_delivered = None;
-        for output in mem::take(&mut job.outputs) {
-            if job.is_superseded {
-                break;
+    /// A stream that cannot be written in place is spooled, and its delivery says what is wrong.
+    pub(super) fn open_outputs(&mut self, job: &mut Job) -> Result<()> {
+        let plans = Stream::BOTH.into_iter().zip([job.launch.output.clone(), job.launch.errors.clone()]);
+        for (stream, plan) in plans.filter_map(|(stream, plan)| Some((stream, plan?))) {
+            let Some(place) = plan.destination.as_ref().filter(|place| place.path != NULL_DEVICE) else {
+                continue;
+            };
+            let (request, mut opened) = (job.request(stream, false), None);
+            if plan.is_direct
+                && let Some(path) = self.near(job, place)?
+            {
+                opened = self.as_owner(job, move |_| open_output(&path, &request).ok())?;
             }
-            let (stream, destination, id) = (output.stream, output.destination.clone(), job.id.clone());
-            let is_shared = last_delivered.as_ref() == Some(&destination);
-            let copying = job.account.owner.work(move |steps| {
-                let _ = steps.send(Step::Done(copy(output, &id, is_shared, steps)));
+            let (file, in_place) = match opened {
+                Some((file, path)) => (file, Some(path)),
+                None => (self.spool().create(stream, &job.account.owner)?, None),
+            };
+            job.outputs.push(Output { stream, file, plan, in_place });
+        }
+        Ok(())
+    }
+
+    pub(super) fn stage_in(&mut self, job: &mut Job) -> Result<()> {
+        for item in mem::take(&mut job.launch.stage_in) {
+            let (place, local) = (item.remote.unwrap_or_default(), job.jobdir.join(path_of(&item.local)));
+            let made = Arc::new(Mutex::new(Manifest::default()));
+            let (path, noted) = (place.path.clone(), Arc::clone(&made));
+            let copied = self.errand(job, &place, move |wire| {
+                wire.get(path.clone(), &local, &mut noted.lock().expect("no holder panics"))
             });
-            match copying.and_then(|steps| self.await_copy(job, &steps)) {
-                Ok(()) => {
-                    self.spool().discard(stream);
-                    last_delivered = Some(destination);
+            job.staged_in.extend(made.try_lock().map(|mut made| mem::take(&mut *made)));
+            copied.with_context(|| format!("cannot stage in {}", shown(&place)))?;
+        }
+        job.wire = None;
+        Ok(())
+    }
+
+    /// All that follows the job's last process, or a launch that failed.
+    pub(super) fn wind_up(&mut self, job: &mut Job, end: &mut End) {
+        self.run_epilogue(job, end);
+        if fs::remove_dir(&job.tmpdir).is_err() && job.tmpdir.exists() {
+            self.tell_exited(end, false);
+            let tmpdir = job.tmpdir.clone();
+            self.is_spent |= !self
+                .patiently(job, REMOVAL_PATIENCE, move |_| disk::remove_as_owner(&tmpdir))
+                .unwrap_or(false);
+        }
+        let has_run = end.outcome() == Outcome::Exited;
+        let has_shared = job.scratch.iter().any(|folder| folder.root.kind() == Kind::Shared);
+        let has_own = job.launch.has_sandbox || !job.staged_in.is_empty();
+        let has_delivery = !job.outputs.is_empty() || (has_run && !job.launch.stage_out.is_empty());
+        if !job.launch.is_sister && (has_delivery || has_shared || has_own) {
+            self.tell_exited(end, true);
+            while !job.is_superseded && !job.may_deliver {
+                self.listen(job, None);
+            }
+            // Unless the run is current, its successor may be using these very files.
+            if !job.is_superseded {
+                self.deliver(job, end);
+                let is_staged = !has_run || self.stage_out(job, end);
+                self.remove_own_files(job, end, is_staged);
+            }
+        } else if !job.scratch.is_empty() {
+            self.tell_exited(end, false);
+        }
+        job.wire = None;
+        if job.launch.output.is_some() || job.launch.errors.is_some() {
+            self.is_spent |=
+                (has_delivery || !has_run) && !self.spool().keep_undelivered(&job.launch.job, job.run, end);
+        }
+        self.finish_scratch(job, end);
+    }
+
+    fn deliver(&mut self, job: &mut Job, end: &mut End) {
+        tell_the_untold(job);
+        let mut last_delivered = None;
+        for Output { stream, file, plan, in_place } in mem::take(&mut job.outputs) {
+            let is_dropped = plan.is_dropped_on_success && end.exit_status == 0;
+            let place = plan.destination.unwrap_or_default();
+            let request = job.request(stream, last_delivered.as_ref() == Some(&place));
+            let delivered = match in_place {
+                Some(path) if is_dropped => {
+                    self.as_owner(job, move |_| _ = path.is_file() && fs::remove_file(path).is_ok())
                 }
-                Err(error) => add_note(end, &format!("cannot write {}: {error}", destination.display())),
+                Some(_) => Ok(()),
+                None if is_dropped => Ok(()),
+                None => self
+                    .copy_output(job, file, &place, request)
+                    .inspect(|()| last_delivered = Some(place.clone())),
+            };
+            match delivered {
+                Ok(()) => self.spool().discard(stream),
+                Err(error) => end.add_note(&format!("cannot write {}: {error:#}", shown(&place))),
             }
         }
-        self.is_spent |= !self.spool().keep_undelivered(&job.id, job.run, end);
     }
 
-    /// Returns whether the MOM said to deliver.
-    fn hear_from_mom(&mut self, job: &mut Job, deadline: Option<Duration>) -> bool {
-        let wake = self.line.wait(None, deadline);
-        job.is_superseded |= matches!(wake, Wake::Instruction(Instruction::Kill(kill)) if kill.superseded);
-        matches!(wake, Wake::Instruction(Instruction::Deliver(_)))
+    fn copy_output(
+        &mut self,
+        job: &mut Job,
+        file: File,
+        place: &HostPath,
+        request: file_request::Output,
+    ) -> Result<()> {
+        if let Some(path) = self.near(job, place)? {
+            return Ok(self.as_owner(job, move |progress| copy(&file, &path, &request, progress))??);
+        }
+        let path = place.path.clone();
+        self.errand(job, place, move |wire| {
+            let _ = (&file).rewind();
+            wire.put_output(path.clone(), request.clone(), &file)
+        })
     }
 
-    fn await_copy(&mut self, job: &mut Job, steps: &Receiver<Step>) -> io::Result<()> {
-        let mut progressed = clock::since_boot();
-        let cause = loop {
-            match steps.recv_timeout(ORDER_CHECK_INTERVAL) {
-                Ok(Step::Done(result)) => return result,
-                Ok(Step::PieceCopied) => progressed = clock::since_boot(),
-                Err(RecvTimeoutError::Timeout) => {}
-                Err(RecvTimeoutError::Disconnected) => {
-                    return Err(io::Error::other("cannot become its owner"));
+    /// Says whether all of it has arrived.
+    fn stage_out(&mut self, job: &mut Job, end: &mut End) -> bool {
+        let (mut sent, mut is_whole) = (Vec::new(), true);
+        for item in mem::take(&mut job.launch.stage_out) {
+            let (place, local) = (item.remote.unwrap_or_default(), job.jobdir.join(path_of(&item.local)));
+            let (source, path) = (local.clone(), place.path.clone());
+            match self.errand(job, &place, move |wire| wire.put(&source, path.clone())) {
+                // Under the same name on both hosts, it is most likely the same file.
+                Ok(_) if local == job.account.home.join(path_of(&place.path)) => {}
+                Ok(manifest) => sent.push(manifest),
+                Err(error) => {
+                    let from = format!("{}:{}", self.site.node, local.display());
+                    end.add_note(&format!("cannot stage out {from} to {}: {error:#}", shown(&place)));
+                    is_whole = false;
                 }
             }
-            self.hear_from_mom(job, Some(Duration::ZERO));
-            if job.is_superseded {
-                break "the job is being run again".to_owned();
+        }
+        job.staged_in.append(&mut sent);
+        is_whole
+    }
+
+    /// If some of its results did not get out, everything stays where it is.
+    fn remove_own_files(&mut self, job: &mut Job, end: &mut End, is_staged: bool) {
+        let (staged, sandbox) =
+            (mem::take(&mut job.staged_in), job.launch.has_sandbox.then(|| job.jobdir.clone()));
+        if !is_staged {
+            return end.add_note(&format!(
+                "its files are kept in {}:{}",
+                self.site.node,
+                job.jobdir.display()
+            ));
+        } else if staged.is_empty() && sandbox.is_none() {
+            return;
+        }
+        let owner = job.account.owner.clone();
+        let _ = self.patiently(job, REMOVAL_PATIENCE, move |_| {
+            owner.assume().map(|()| {
+                staged.into_iter().for_each(Manifest::remove_untouched);
+                sandbox.map(|sandbox| disk::remove_tree(&sandbox))
+            })
+        });
+    }
+
+    fn finish_scratch(&mut self, job: &mut Job, end: &mut End) {
+        let has_say_over_shared = mem::take(&mut job.may_deliver) && !job.is_superseded;
+        for folder in mem::take(&mut job.scratch) {
+            let (site, path) = (Arc::clone(&self.site), folder.path.clone());
+            if (folder.root.kind() != Kind::Shared || has_say_over_shared)
+                && self.patiently(job, REMOVAL_PATIENCE, move |_| folder.finish(&site)).unwrap_or(true)
+            {
+                end.add_note(&format!("scratch files are left in {}:{}", self.site.node, path.display()));
             }
-            if clock::since_boot() > progressed + STALL_LIMIT {
-                break format!("it stalled for {} seconds", STALL_LIMIT.as_secs());
-            }
-        };
-        // Only our exit ends a thread that is stuck.
-        self.is_spent = true;
-        Err(io::Error::other(cause))
+        }
     }
 }
 
-/// With `is_shared`, the other stream has just been delivered to the same path.
-fn copy(mut output: Output, job: &str, is_shared: bool, steps: &Sender<Step>) -> io::Result<()> {
-    let mut target = if output.destination.is_dir() {
-        open(&output.destination.join(format!("{job}.{}", output.stream.suffix())), false)?
-    } else {
-        open(&output.destination, is_shared)?
-    };
-    output.file.rewind()?;
-    for _ in 0..output.file.metadata()?.len().div_ceil(PIECE_BYTES) {
-        io::copy(&mut (&output.file).take(PIECE_BYTES), &mut target)?;
-        steps.send(Step::PieceCopied).map_err(io::Error::other)?;
+/// A job that has filled the disk with its output loses the very end of that, to make room for the reason.
+fn tell_the_untold(job: &mut Job) {
+    const ROOM_BYTES: u64 = 64 << 10;
+    let untold = mem::take(&mut job.untold);
+    if untold.is_empty() || job.write(Stream::Error, untold.as_bytes()) {
+        return;
+    }
+    let spooled = job.outputs.iter().filter(|output| output.in_place.is_none());
+    let lengths = spooled.filter_map(|output| Some((output.file.metadata().ok()?.len(), &output.file)));
+    if let Some((length, file)) =
+        lengths.filter(|(length, _)| *length > 16 * ROOM_BYTES).max_by_key(|(length, _)| *length)
+    {
+        let _ = file.set_len(length - ROOM_BYTES);
+        job.write(Stream::Error, untold.as_bytes());
+    }
+}
+
+fn copy(
+    mut spooled: &File,
+    path: &Path,
+    request: &file_request::Output,
+    progress: &Progress,
+) -> io::Result<()> {
+    let (mut target, _) = open_output(path, request)?;
+    spooled.rewind()?;
+    for _ in 0..spooled.metadata()?.len().div_ceil(PIECE_BYTES) {
+        io::copy(&mut spooled.take(PIECE_BYTES), &mut target)?;
+        progress.step()?;
     }
     // NFS reports a full disk or quota only now, and dropping the file would hide that.
     Ok(nix::unistd::close(target)?)
-}
-
-fn open(path: &Path, append: bool) -> io::Result<File> {
-    let mut options = File::options();
-    options.write(true).create(true).append(append).truncate(!append).mode(0o600);
-    // A FIFO that nobody reads fails at once.
-    let file = options.custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY).open(path)?;
-    if file.metadata()?.is_file() {
-        // A file that is someone else's keeps its mode.
-        let _ = file.set_permissions(Permissions::from_mode(0o600));
-    } else {
-        fcntl(&file, FcntlArg::F_SETFL(OFlag::empty()))?;
-    }
-    Ok(file)
 }

@@ -23,8 +23,8 @@ pub enum Wake {
     Instruction(Instruction),
     /// The MOM is gone.
     Closed,
-    /// The other descriptor can be read.
-    Other,
+    /// The other descriptor at this position can be read.
+    Other(usize),
     /// The deadline has come, or there was nothing for the caller.
     Nothing,
 }
@@ -56,21 +56,33 @@ impl Line {
         }
     }
 
-    /// Sleeps until the MOM speaks, `other` can be read, or the clock reaches `deadline`.
-    pub fn wait(&mut self, other: Option<BorrowedFd>, deadline: Option<Duration>) -> Wake {
+    /// For news that the next will replace. A MOM that is paused must not hold up the supervisor.
+    pub fn tell_if_room(&mut self, news: News) {
+        let has_room = |mom: &BufReader<UnixStream>| {
+            let mut socket = [PollFd::new(mom.get_ref().as_fd(), PollFlags::POLLOUT)];
+            ppoll(&mut socket, Some(Duration::ZERO.into()), None) == Ok(1)
+        };
+        if self.mom.as_ref().is_none_or(has_room) {
+            self.tell(news);
+        }
+    }
+
+    /// Sleeps until the MOM speaks, one of `others` can be read, or the clock reaches `deadline`.
+    pub fn wait(&mut self, others: &[BorrowedFd], deadline: Option<Duration>) -> Wake {
         if self.mom.as_ref().is_some_and(|mom| !mom.buffer().is_empty()) {
             return self.receive();
         }
         let socket = self.mom.as_ref().map_or(self.listener.as_fd(), |mom| mom.get_ref().as_fd());
-        let mut watched = [socket, other.unwrap_or(socket)].map(|fd| PollFd::new(fd, PollFlags::POLLIN));
+        let mut watched: Vec<_> =
+            [&socket].into_iter().chain(others).map(|fd| PollFd::new(*fd, PollFlags::POLLIN)).collect();
         // Distant deadlines would overflow the kernel's type.
         let timeout =
             deadline.map(|at| at.saturating_sub(clock::since_boot()).min(Duration::from_secs(86_400)));
         let _ = ppoll(&mut watched, timeout.map(Into::into), None);
-        match watched.map(|fd| fd.any().unwrap_or(false)) {
-            [true, _] => self.receive(),
-            [false, true] => Wake::Other,
-            [false, false] => Wake::Nothing,
+        match watched.iter().position(|fd| fd.any().unwrap_or(false)) {
+            Some(0) => self.receive(),
+            Some(other) => Wake::Other(other - 1),
+            None => Wake::Nothing,
         }
     }
 

@@ -1,11 +1,12 @@
-//! Starting and reaping a job's processes. All of the MOM's `unsafe` is here.
+//! Starting and reaping a job's processes.
 
 #![allow(unsafe_code)]
 
 use std::{
     convert::Infallible,
-    ffi::{CStr, CString, c_char},
-    fs, io,
+    ffi::{CString, c_char},
+    fs::{self, File},
+    io,
     mem::MaybeUninit,
     os::{fd::BorrowedFd, unix::process::ExitStatusExt},
     process::ExitStatus,
@@ -17,15 +18,23 @@ use nix::{
     errno::Errno,
     libc,
     sched::{CloneFlags, clone},
-    sys::{signal::SigSet, wait::waitpid},
-    unistd::{Pid, chdir, dup2_stderr, dup2_stdin, dup2_stdout, setsid},
+    sys::{
+        resource::{Resource, setrlimit},
+        signal::SigSet,
+        stat::{Mode, umask},
+        wait::waitpid,
+    },
+    unistd::{Pid, chdir, dup2_stderr, dup2_stdin, dup2_stdout, setsid, write},
 };
-
-use crate::owner::Owner;
+use qorum_common::owner::Owner;
+use rustix::thread::{CpuSet, sched_setaffinity};
 
 /// The child's few calls take about two kilobytes of it.
 const CHILD_STACK_BYTES: usize = 32 << 10;
 const LAST_SIGNAL: libc::c_int = 64;
+
+/// With its soft and its hard value.
+pub type Rlimit = (Resource, u64, u64);
 
 pub struct Spawn<'a> {
     /// The first of these that can be executed is.
@@ -33,7 +42,14 @@ pub struct Spawn<'a> {
     pub arguments: &'a [CString],
     pub variables: &'a [CString],
     pub owner: &'a Owner,
-    pub directory: &'a CStr,
+    /// The first of these that can be entered is.
+    pub directories: &'a [CString],
+    pub cgroups: &'a [File],
+    pub affinity: Option<CpuSet>,
+    pub rlimits: &'a [Rlimit],
+    pub umask: u32,
+    /// Its standard input becomes its controlling terminal.
+    pub has_terminal: bool,
     /// Standard input, output and error. None may be one of our own standard streams.
     pub streams: [BorrowedFd<'a>; 3],
 }
@@ -41,13 +57,14 @@ pub struct Spawn<'a> {
 #[derive(Clone, Copy, Debug)]
 pub enum Failure {
     Process(Errno),
+    Limits(Errno),
     Owner(Errno),
     Directory(Errno),
     Execute { candidate: usize, errno: Errno },
 }
 
 impl Spawn<'_> {
-    /// Returns once the job's first process, which leads a new session, has executed its program.
+    /// Returns once the process, which leads a new session, has executed its program.
     ///
     /// The child borrows our memory until then, as with `vfork`. A `fork` would nearly double what a
     /// supervisor spends on a job, and `posix_spawn` cannot change user.
@@ -85,13 +102,17 @@ impl Spawn<'_> {
             .and_then(|()| dup2_stderr(error))
             .and_then(|()| SigSet::empty().thread_set_mask())
             .map_err(Failure::Process)?;
+        if self.has_terminal {
+            rustix::process::ioctl_tiocsctty(input).map_err(|errno| Failure::Process(from_rustix(errno)))?;
+        }
+        self.take_limits().map_err(Failure::Limits)?;
         // SAFETY: the child has its own table of descriptors, and uses no more of them. Ours close on exec
         // anyway, so a kernel without this call loses nothing but what a name service may have leaked.
         unsafe { libc::syscall(libc::SYS_close_range, 3, libc::c_uint::MAX, 0) };
-        self.owner
-            .become_for_good()
-            .map_err(|errno| Failure::Owner(Errno::from_raw(errno.raw_os_error())))?;
-        chdir(self.directory).map_err(Failure::Directory)?;
+        self.owner.become_for_good().map_err(|errno| Failure::Owner(from_rustix(errno)))?;
+        let enter =
+            |so_far: nix::Result<()>, directory: &CString| so_far.or_else(|_| chdir(directory.as_c_str()));
+        self.directories.iter().fold(Err(Errno::ENOENT), enter).map_err(Failure::Directory)?;
 
         let mut failure = Failure::Execute { candidate: 0, errno: Errno::ENOENT };
         for (candidate, path) in self.candidates.iter().enumerate() {
@@ -105,6 +126,17 @@ impl Spawn<'_> {
         }
         Err(failure)
     }
+
+    fn take_limits(&self) -> nix::Result<()> {
+        self.cgroups.iter().try_for_each(|entrance| write(entrance, b"0").map(drop))?;
+        self.affinity.iter().try_for_each(|cpus| sched_setaffinity(None, cpus)).map_err(from_rustix)?;
+        umask(Mode::from_bits_truncate(self.umask));
+        self.rlimits.iter().try_for_each(|(resource, soft, hard)| setrlimit(*resource, *soft, *hard))
+    }
+}
+
+fn from_rustix(errno: rustix::io::Errno) -> Errno {
+    Errno::from_raw(errno.raw_os_error())
 }
 
 /// Drops the ignored signals and open descriptors that came down from whatever started the MOM, so that

@@ -2,54 +2,96 @@
 
 use std::{borrow::Cow, collections::BTreeMap, ffi::CString, ffi::NulError, path::Path};
 
-use qorum_common::{config::SOCKET_VARIABLE, environment};
+use qorum_common::{
+    config::{JOB_FOLDER_VARIABLE, SOCKET_VARIABLE},
+    environment,
+};
+use qorum_proto::scratch::Kind;
 
-use super::command_line::bytes;
-use crate::owner::Account;
+use super::{command_line::bytes, job::Job};
+use crate::site::Site;
 
 const DEFAULT_PATH: &[u8] = b"/usr/local/bin:/usr/bin:/bin";
-/// `qsub -V` in a subjob submits these, and they would make a plain job look like a subjob.
-const NEVER_INHERITED: [&[u8]; 2] = [b"PBS_ARRAY_ID", b"PBS_ARRAY_INDEX"];
-
-pub struct Sources<'a> {
-    pub submitted: &'a [u8],
-    pub from_server: &'a [u8],
-    pub account: &'a Account,
-    pub shell: &'a Path,
-    pub nodefile: &'a Path,
-    pub tmpdir: &'a Path,
-    pub socket: &'a Path,
-}
+/// `qsub -V` submits these from another job or a workstation, and they would mislead here.
+const NEVER_INHERITED: [&[u8]; 8] = [
+    b"PBS_ARRAY_ID",
+    b"PBS_ARRAY_INDEX",
+    b"SCRATCHDIR",
+    b"SCRATCH_TYPE",
+    b"SCRATCH_VOLUME",
+    b"HIP_VISIBLE_DEVICES",
+    b"GPU_DEVICE_ORDINAL",
+    b"OMPI_MCA_orte_default_hostfile",
+];
+/// How Open MPI 4 and 5, MPICH and Intel MPI are told what to use in place of ssh.
+const LAUNCHER_PROGRAMS: [&str; 4] =
+    ["OMPI_MCA_plm_rsh_agent", "PRTE_MCA_plm_ssh_agent", "HYDRA_LAUNCHER_EXEC", "I_MPI_HYDRA_BOOTSTRAP_EXEC"];
+const LAUNCHER_KINDS: [&str; 2] = ["HYDRA_LAUNCHER", "I_MPI_HYDRA_BOOTSTRAP"];
 
 pub struct Variables<'a>(BTreeMap<&'a [u8], Cow<'a, [u8]>>);
 
 impl<'a> Variables<'a> {
-    pub fn new(sources: &Sources<'a>) -> Self {
-        let account = sources.account;
-        let from_node = [
-            ("HOME", bytes(&account.home)),
-            ("USER", account.name.as_bytes()),
-            ("LOGNAME", account.name.as_bytes()),
-            ("SHELL", bytes(sources.shell)),
-            ("ENVIRONMENT", b"BATCH"),
-            ("PBS_ENVIRONMENT", b"PBS_BATCH"),
-            ("PBS_NODENUM", b"0"),
-            ("PBS_TASKNUM", b"1"),
-            ("PBS_JOBDIR", bytes(&account.home)),
-            ("PBS_NODEFILE", bytes(sources.nodefile)),
-            ("TMPDIR", bytes(sources.tmpdir)),
-            (SOCKET_VARIABLE, bytes(sources.socket)),
-        ];
-        let weakest_first = [(&b"PATH"[..], DEFAULT_PATH)]
-            .into_iter()
-            .chain(
-                environment::variables(sources.submitted).filter(|(name, _)| !NEVER_INHERITED.contains(name)),
-            )
-            .chain(environment::variables(sources.from_server))
-            .chain(from_node.map(|(name, value)| (name.as_bytes(), value)));
-        let mut variables = BTreeMap::new();
-        variables.extend(weakest_first.map(|(name, value)| (name, Cow::Borrowed(value))));
-        Self(variables)
+    pub fn new(site: &Site, job: &'a Job, nodefile: &Path) -> Self {
+        let mut variables = Self(BTreeMap::new());
+        variables.set("PATH", DEFAULT_PATH);
+        variables.guide_mpi(site, job, nodefile);
+        let submitted =
+            environment::variables(&job.submitted).filter(|(name, _)| !NEVER_INHERITED.contains(name));
+        let given = submitted.chain(environment::variables(&job.launch.job_variables));
+        variables.0.extend(given.map(|(name, value)| (name, Cow::Borrowed(value))));
+
+        let (account, is_interactive) = (&job.account, job.launch.is_interactive);
+        variables.set("HOME", bytes(&account.home));
+        variables.set("USER", account.name.as_bytes());
+        variables.set("LOGNAME", account.name.as_bytes());
+        variables.set("SHELL", bytes(&job.shell));
+        variables.set("ENVIRONMENT", if is_interactive { "INTERACTIVE" } else { "BATCH" }.as_bytes());
+        variables
+            .set("PBS_ENVIRONMENT", if is_interactive { "PBS_INTERACTIVE" } else { "PBS_BATCH" }.as_bytes());
+        variables.set("PBS_NODENUM", &b"0"[..]);
+        variables.set("PBS_TASKNUM", &b"1"[..]);
+        variables.set("PBS_JOBDIR", bytes(&job.jobdir));
+        variables.set("PBS_NODEFILE", bytes(nodefile).to_vec());
+        variables.set(JOB_FOLDER_VARIABLE, bytes(nodefile.parent().unwrap_or(nodefile)).to_vec());
+        variables.set("TMPDIR", bytes(&job.tmpdir));
+        variables.set(SOCKET_VARIABLE, bytes(&site.job_socket()).to_vec());
+        let gpus = job.gpus.iter().map(|at| site.gpus[*at].uuid.as_str()).collect::<Vec<_>>().join(",");
+        for name in ["CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES"] {
+            match gpus.is_empty() && job.share.ngpus > 0 {
+                // The node could not tell its GPUs apart, so hiding them all would be wrong too.
+                true => drop(variables.0.remove(name.as_bytes())),
+                false => variables.set(name, gpus.clone().into_bytes()),
+            }
+        }
+        if let Some(scratch) = job.scratch.first() {
+            let kind = match scratch.root.kind() {
+                Kind::Local => "local",
+                Kind::Ssd => "ssd",
+                Kind::Shared => "shared",
+                Kind::Shm => "shm",
+            };
+            variables.set("SCRATCHDIR", bytes(&scratch.path));
+            variables.set("SCRATCH_TYPE", kind.as_bytes());
+            variables.set("SCRATCH_VOLUME", scratch.bytes.to_string().into_bytes());
+        }
+        variables
+    }
+
+    /// What was submitted wins over these.
+    fn guide_mpi(&mut self, site: &Site, job: &Job, nodefile: &Path) {
+        let remote_shell = site.remote_shell();
+        LAUNCHER_PROGRAMS.into_iter().for_each(|name| self.set(name, bytes(&remote_shell).to_vec()));
+        LAUNCHER_KINDS.into_iter().for_each(|name| self.set(name, &b"rsh"[..]));
+        self.set("OMPI_MCA_orte_default_hostfile", bytes(nodefile).to_vec());
+        // Open MPI would bind the ranks of every such job to the machine's first cores.
+        if job.cpus.is_empty() || job.needs_affinity {
+            self.set("OMPI_MCA_hwloc_base_binding_policy", &b"none"[..]);
+            self.set("PRTE_MCA_hwloc_default_binding_policy", &b"none"[..]);
+        }
+    }
+
+    pub fn set(&mut self, name: &'static str, value: impl Into<Cow<'a, [u8]>>) {
+        self.0.insert(name.as_bytes(), value.into());
     }
 
     pub fn path(&self) -> &[u8] {
@@ -57,8 +99,7 @@ impl<'a> Variables<'a> {
     }
 
     pub fn put_first_on_path(&mut self, folder: &Path) {
-        let path = [bytes(folder), b":", self.path()].concat();
-        self.0.insert(b"PATH", path.into());
+        self.set("PATH", [bytes(folder), b":", self.path()].concat());
     }
 
     pub fn to_c_strings(&self) -> Result<Vec<CString>, NulError> {
@@ -73,24 +114,22 @@ impl<'a> Variables<'a> {
 
 #[cfg(test)]
 mod tests {
-    use super::*;
-    use crate::owner::Owner;
+    use qorum_common::{
+        job_id::{JobId, Run},
+        owner::{Account, Owner},
+    };
+    use qorum_proto::Launch;
 
-    fn values(submitted: &str, from_server: &str, name: &str) -> Vec<String> {
+    use super::*;
+
+    fn values(submitted: &'static str, from_server: &'static str, name: &str) -> Vec<String> {
         let owner = Owner::new(1000, 1000, []);
         let account =
-            &Account { name: "ana".into(), home: "/home/ana".into(), shell: "/bin/sh".into(), owner };
-        let (submitted, from_server, path) = (submitted.as_bytes(), from_server.as_bytes(), Path::new("/x"));
-        let sources = Sources {
-            submitted,
-            from_server,
-            account,
-            shell: path,
-            nodefile: path,
-            tmpdir: path,
-            socket: path,
-        };
-        let items = Variables::new(&sources).to_c_strings().unwrap();
+            Account { name: "ana".into(), home: "/home/ana".into(), shell: "/bin/sh".into(), owner };
+        let launch = Launch { job_variables: from_server.into(), ..Launch::default() };
+        let run = Run { job: JobId::whole(1), number: 1 };
+        let job = Job::new(run, launch, submitted.into(), account, "/bin/sh".into(), "/x".into());
+        let items = Variables::new(&Site::default(), &job, Path::new("/x")).to_c_strings().unwrap();
         let value =
             |item: &CString| Some(item.to_str().ok()?.strip_prefix(name)?.strip_prefix('=')?.to_owned());
         items.iter().filter_map(value).collect()
@@ -100,12 +139,15 @@ mod tests {
     fn what_describes_this_job_wins_over_what_was_submitted() {
         assert_eq!(values("HOME=/elsewhere\0", "", "HOME"), ["/home/ana"]);
         assert_eq!(values("PBS_JOBID=1.head\0", "PBS_JOBID=2.head\0", "PBS_JOBID"), ["2.head"]);
+        assert_eq!(values("CUDA_VISIBLE_DEVICES=0\0", "", "CUDA_VISIBLE_DEVICES"), [""]);
         assert!(values("PBS_ARRAY_INDEX=4\0", "", "PBS_ARRAY_INDEX").is_empty());
+        assert!(values("SCRATCHDIR=/old\0", "", "SCRATCHDIR").is_empty());
     }
 
     #[test]
     fn other_submitted_variables_arrive_as_they_are() {
         assert_eq!(values("PATH=/mine\0", "", "PATH"), ["/mine"]);
+        assert_eq!(values("HYDRA_LAUNCHER=fork\0", "", "HYDRA_LAUNCHER"), ["fork"]);
         assert_eq!(values("BASH_FUNC_f%%=() { a=b\n}\0", "", "BASH_FUNC_f%%"), ["() { a=b\n}"]);
     }
 }

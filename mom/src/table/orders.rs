@@ -36,8 +36,8 @@ impl Table {
             actions.extend(match kind {
                 Kind::Launch(launch) => self.launch(run, launch, &batch.programs, &batch.environments),
                 Kind::Kill(kill) => self.kill(now, run, kill),
-                Kind::SetWalltime(walltime) => (self.runs.get(&run).is_some_and(Entry::is_running))
-                    .then_some(Action::Instruct(run, Instruction::SetWalltime(walltime))),
+                Kind::Steer(steer) => (self.runs.get(&run).is_some_and(Entry::is_running))
+                    .then_some(Action::Instruct(run, Instruction::Steer(steer))),
                 Kind::Forget(_) => self.forget(run),
             });
         }

@@ -135,7 +135,6 @@ impl World {
                 self.is_up = false;
             }
             Action::Abandon(run) => assert!(!self.recorded[&run]),
-            Action::Measure(runs) => assert!(runs.iter().all(|run| !self.recorded[run])),
         }
     }
 }

@@ -18,7 +18,7 @@ pub fn launch(boot_id: &str) -> Kind {
 }
 
 pub fn kill(superseded: bool) -> Kind {
-    Kind::Kill(Kill { delay_seconds: 10, superseded })
+    Kind::Kill(Kill { delay_seconds: 10, superseded, ..Kill::default() })
 }
 
 pub fn orders(stamp: Stamp, orders: impl IntoIterator<Item = (Run, Kind)>) -> Event {
@@ -39,7 +39,7 @@ pub fn pong(stamp: Stamp, ping: Option<u64>) -> Event {
 }
 
 pub fn exited() -> News {
-    News::Exited(RunExited { exit_status: 3, usage: None })
+    News::Exited(RunExited { exit_status: 3, usage: None, awaits_delivery: true })
 }
 
 pub fn ended(run: Run) -> News {
@@ -225,28 +225,24 @@ fn a_supervisor_that_ignores_a_kill_is_abandoned() {
 }
 
 #[test]
-fn a_short_job_causes_no_scan() {
+fn the_first_sample_goes_at_once_and_later_ones_with_a_ping() {
     let mut node = Node::running();
-    node.hear(ended(RUN));
-    assert_eq!(node.tick(), []);
+    let used =
+        |cput_millis| News::Underway(RunUnderway { usage: Some(Usage { cput_millis, ..Usage::default() }) });
+    node.hear(used(1));
+    assert_eq!(node.reports().samples.len(), 1);
+    node.hear(used(2));
+    assert!(!node.table.has_reports());
+    node.now += PING_INTERVAL;
+    node.handle(Event::Tick);
+    assert_eq!(node.reports().samples[0].usage.as_ref().unwrap().cput_millis, 2);
 }
 
 #[test]
-fn a_longer_job_is_sampled_until_it_ends_and_keeps_its_peak() {
-    let mut node = Node::running();
-    node.hear(News::Underway(RunUnderway { session_id: 42, ..RunUnderway::default() }));
-    for (cpu_seconds, mem_bytes) in [(0, 900), (8, 100)] {
-        assert_eq!(node.tick(), [Action::Measure(vec![RUN])]);
-        let reading = Reading { cpu: Duration::from_secs(cpu_seconds), mem_bytes, vmem_bytes: 0 };
-        node.handle(Event::Measured(vec![(RUN, reading)]));
+fn an_ailment_is_reported_when_it_changes() {
+    let mut node = Node::linked();
+    for (ailment, reported) in [("", None), ("no disk", Some("no disk")), ("no disk", None), ("", Some(""))] {
+        node.handle(Event::Ailment(ailment.into()));
+        assert_eq!(node.reports().facts.map(|facts| facts.ailment).as_deref(), reported);
     }
-    let used = node.reports().samples.remove(0).usage.unwrap();
-    assert_eq!(
-        (used.session_id, used.walltime_seconds, used.cput_seconds, used.cpu_percent),
-        (42, 4, 8, 200)
-    );
-
-    node.hear(ended(RUN));
-    assert_eq!(node.reports().ends.remove(0).usage.unwrap().mem_bytes, 900);
-    assert_eq!(node.tick(), []);
 }

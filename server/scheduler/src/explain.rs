@@ -78,7 +78,7 @@ fn obstacle(plan: &Plan, demand: &Demand) -> String {
     }
     let mut shortages: BTreeMap<Shortage, Vec<usize>> = BTreeMap::new();
     for node in 0..plan.nodes.len() {
-        match plan.room(node, Amounts::default(), demand, &chunk) {
+        match plan.room(node, Amounts::default(), &plan.volumes, demand, &chunk) {
             Ok(_) => return "Not enough free nodes available for all of its chunks together".into(),
             Err(Shortage::Property(_)) => {}
             Err(shortage) => shortages.entry(shortage).or_default().push(node),
@@ -89,7 +89,7 @@ fn obstacle(plan: &Plan, demand: &Demand) -> String {
             let free = nodes
                 .iter()
                 .map(|node| plan.nodes[*node])
-                .map(|(node, load)| (node.capacity - load.assigned).get(name));
+                .map(|(node, load)| (node.capacity - plan.volumes.seen_from(node, load.assigned)).get(name));
             let [wanted, free] = [chunk.amounts.get(name), free.max().unwrap_or(0)]
                 .map(|amount| fit::show_amount(name, amount));
             format!("Insufficient amount of resource: {name} (needs {wanted} on a node, {free} free)")

@@ -8,13 +8,13 @@ mod plan;
 
 use std::{
     cmp::Reverse,
-    collections::{BTreeMap, BinaryHeap},
+    collections::{BTreeMap, BTreeSet, BinaryHeap},
     ops::Bound::{Excluded, Unbounded},
 };
 
 use imbl::OrdMap;
 use qorum_common::{attribute::queue, job_id::JobId};
-use qorum_proto::start_runs::Start;
+use qorum_proto::{Boot, start_runs::Start};
 use qorum_state::{Name, State};
 
 pub use explain::Explainer;
@@ -67,8 +67,10 @@ pub fn schedule(state: &State, up: &UpNodes) -> Vec<Start> {
             };
             let nodes = plan.take(&class.demand, &seats);
             (*allowance, chunks) = (*allowance - 1, chunks + nodes.len());
-            let boot_id = up[nodes[0].as_str()].clone();
-            starts.push(Start { sequence: run.sequence, index: run.index, boot_id, nodes });
+            let distinct: BTreeSet<&String> = nodes.iter().collect();
+            let boot = |node: &String| Boot { node: node.clone(), id: up[node.as_str()].clone() };
+            let boots = distinct.into_iter().map(boot).collect();
+            starts.push(Start { sequence: run.sequence, index: run.index, boots, nodes });
         }
         next.extend(
             jobs.range((Excluded(id), Unbounded)).next().map(|id| (priority, Reverse(*id), position)),

@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use imbl::OrdMap;
 use qorum_common::job_id::JobId;
-use qorum_proto::{Ask, Cluster, ClusterStatus, Health, Hello, Reports, Sample, Stamp};
+use qorum_proto::{Ask, Cluster, ClusterStatus, Health, Hello, NodeLoad, Reports, Stamp};
 use qorum_scheduler::UpNodes;
 use qorum_state::{Answer, Digest, Event, Name, State};
 use raft::eraftpb::{Entry, HardState, Message};
 
 use super::{
-    LinkId, Order, Ticket,
+    LinkId, Order, Samples, Ticket,
     log::{Position, Terms},
 };
 
@@ -53,6 +53,8 @@ pub enum Input<T> {
     LinkOpened(LinkId, Name, Hello),
     Reports(LinkId, Reports),
     LinkClosed(LinkId),
+    /// Its `qsub -I` is still waiting.
+    Attended(JobId),
 }
 
 #[derive(Debug)]
@@ -76,6 +78,7 @@ pub enum Output<T> {
     Unavailable(Ticket, Unavailable),
     Orders(LinkId, Stamp, Vec<Order>),
     CloseLink(LinkId),
+    InteractiveStarted(JobId),
     /// This member must not go on.
     Stop(Fault),
 }
@@ -135,7 +138,8 @@ pub struct View {
     pub position: Position,
     pub state: State,
     pub up: UpNodes,
-    pub samples: OrdMap<JobId, Arc<Sample>>,
+    pub samples: Samples,
+    pub loads: OrdMap<Name, NodeLoad>,
 }
 
 /// What a member announces, and what its services check callers against.

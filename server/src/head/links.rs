@@ -8,22 +8,41 @@ use std::{
 };
 
 use imbl::OrdMap;
-use qorum_common::job_id::{JobId, Run};
-use qorum_proto::{End, EndRuns, FailNode, Hello, RegisterNode, Reports, Sample, command, end::Outcome};
+use qorum_common::{
+    attribute::job,
+    exit_status,
+    job_id::{JobId, Run},
+    resource,
+};
+use qorum_proto::{
+    End, EndRuns, FailNode, Hello, Kill, NodeFacts, NodeLoad, RegisterNode, Reports, Sample, Steer, command,
+    end::Outcome,
+};
 use qorum_scheduler::UpNodes;
-use qorum_state::{Event, Job, Name, State};
+use qorum_state::{Amounts, Event, Job, Name, Node, State};
 
-use super::{Output, silence::Silence};
+use super::{Output, samples::Samples, silence::Silence};
 
 pub type LinkId = u64;
 
 #[derive(Clone, Debug)]
 pub enum Order {
-    Launch { job: Arc<Job>, kill_delay_seconds: u32 },
-    Kill { run: Run, delay_seconds: u32, superseded: bool },
-    SetWalltime { run: Run, seconds: Option<u64> },
+    Launch(Launching),
+    Kill(Run, Kill),
+    Steer(Run, Steer),
     Forget(Run),
     Pong(u64),
+}
+
+/// What it takes to write the Launch for one node of a run.
+#[derive(Clone, Debug)]
+pub struct Launching {
+    pub job: Arc<Job>,
+    pub node: Name,
+    pub capacity: Amounts,
+    pub kill_delay_seconds: u32,
+    /// Empty unless the job has several chunks, and so may need their addresses.
+    pub nodes: OrdMap<Name, Node>,
 }
 
 #[derive(Default)]
@@ -31,8 +50,10 @@ pub struct Links {
     nodes: BTreeMap<LinkId, Name>,
     links: BTreeMap<Name, LinkId>,
     pub up: UpNodes,
-    /// The latest of each running job.
-    pub samples: OrdMap<JobId, Arc<Sample>>,
+    pub samples: Samples,
+    pub loads: OrdMap<Name, NodeLoad>,
+    /// For a run that its first node does not have yet: the sisters that are not ready.
+    gathering: BTreeMap<JobId, BTreeSet<Name>>,
     orders: BTreeMap<LinkId, Vec<Order>>,
     ends: BTreeMap<Name, Vec<End>>,
     proposals: Vec<command::Kind>,
@@ -63,36 +84,30 @@ impl Links {
         self.links.insert(name.clone(), link);
         self.up.insert(name.clone(), hello.boot_id);
         self.orders.insert(link, Vec::new());
-        let node = state.nodes.get(&name);
-        if node.is_none_or(|node| node.facts != hello.facts) {
-            self.proposals.push(command::Kind::RegisterNode(RegisterNode {
-                name: name.to_string(),
-                facts: hello.facts,
-            }));
-        }
+        self.register(state, &name, hello.facts);
 
         let mut held: BTreeSet<Run> = hello.runs.into_iter().map(Run::from).collect();
-        let jobs = node.into_iter().flat_map(|node| node.jobs.keys()).filter_map(|id| state.jobs.get(*id));
-        for job in jobs.filter(|job| job.first_node() == Some(&name)) {
+        let jobs = state.nodes.get(&name).into_iter().flat_map(|node| node.jobs.keys());
+        for job in jobs.filter_map(|id| state.jobs.get(*id)).filter(|job| job.is_held_by(&name)) {
             let run = job.run();
-            match (held.remove(&run), job.deleted_by.is_some()) {
-                (false, _) if !self.is_same_boot(job) => {
-                    self.give_up(job, Outcome::Lost, "the node restarted")
-                }
-                _ if job.failed_node().is_some() => {
-                    self.order(&name, Order::Kill { run, delay_seconds: 0, superseded: true })
+            match (held.remove(&run), state.kill_order(job)) {
+                (false, _) if !self.is_same_boot(job, &name) => {
+                    self.give_up(job, &name, Outcome::Lost, "the node restarted")
                 }
                 // Even if it is not held: a Hello may come late, after a launch on a newer link. The End will tell.
-                (_, true) => self.order(
-                    &name,
-                    Order::Kill { run, delay_seconds: state.kill_delay(job), superseded: false },
-                ),
-                (true, false) => self.order(&name, Order::SetWalltime { run, seconds: job.class.walltime }),
-                (false, false) => self.launch(state, job),
+                (_, Some(kill)) => self.order(&name, Order::Kill(run, kill)),
+                (true, None) => self.order(&name, Order::Steer(run, job.steer())),
+                (false, None) => self.launch_in_turn(state, job, &name),
             }
         }
         for run in held {
-            self.order(&name, Order::Kill { run, delay_seconds: 0, superseded: true });
+            self.order(&name, Order::Kill(run, Kill { superseded: true, ..Kill::default() }));
+        }
+    }
+
+    fn register(&mut self, state: &State, name: &Name, facts: Option<NodeFacts>) {
+        if state.nodes.get(name).is_none_or(|node| node.facts != facts) {
+            self.proposals.push(command::Kind::RegisterNode(RegisterNode { name: name.to_string(), facts }));
         }
     }
 
@@ -100,6 +115,7 @@ impl Links {
         if let Some(name) = self.nodes.remove(&link) {
             self.links.remove(&name);
             self.up.remove(&name);
+            self.loads.remove(&name);
             self.orders.remove(&link);
         }
     }
@@ -118,10 +134,24 @@ impl Links {
             self.close(link);
             outputs.push(Output::CloseLink(link));
         }
+        self.write_off_silent_sisters(state);
         for node in self.silence.failed_nodes(state, |node| self.links.contains_key(node)) {
             if self.failing.insert(node.clone()) {
                 tracing::warn!(%node, "taking its jobs from a silent node");
                 self.proposals.push(command::Kind::FailNode(FailNode { name: node.to_string() }));
+            }
+        }
+    }
+
+    /// A sister delivers nothing, so once the rest of a run is settled there is no reason to wait for it.
+    fn write_off_silent_sisters(&mut self, state: &State) {
+        let is_down = |node: &&Node| !node.jobs.is_empty() && self.silence.is_too_long_for_link(&node.name);
+        for node in state.nodes.values().filter(is_down).collect::<Vec<_>>() {
+            for job in node.jobs.keys().filter_map(|id| state.jobs.get(*id)) {
+                if job.is_held_by(&node.name) && job.first_node().is_some_and(|first| !job.is_held_by(first))
+                {
+                    self.give_up(job, &node.name, Outcome::Lost, "it stopped answering");
+                }
             }
         }
     }
@@ -133,48 +163,79 @@ impl Links {
     }
 
     pub fn report(&mut self, state: &State, link: LinkId, reports: Reports) {
-        let Some(name) = self.nodes.get(&link) else { return };
-        self.silence.hear(name);
-        for sample in reports.samples {
-            let run = Run::from(sample.run.unwrap_or_default());
-            if state.jobs.get(run.job).is_some_and(|job| job.run() == run && job.first_node() == Some(name)) {
-                self.samples.insert(run.job, Arc::new(sample));
-            }
+        let Some(name) = self.nodes.get(&link).cloned() else { return };
+        self.silence.hear(&name);
+        self.loads.extend(reports.load.map(|load| (name.clone(), load)));
+        if reports.facts.is_some() {
+            // Even if the state agrees: an earlier change may be on its way there.
+            let change = RegisterNode { name: name.to_string(), facts: reports.facts };
+            self.proposals.push(command::Kind::RegisterNode(change));
         }
+        reports.samples.into_iter().for_each(|sample| self.take_sample(state, &name, sample));
         if !reports.ends.is_empty() {
-            self.ends.entry(name.clone()).or_default().extend(reports.ends);
+            self.ends.entry(name).or_default().extend(reports.ends);
+        }
+    }
+
+    fn take_sample(&mut self, state: &State, node: &Name, sample: Sample) {
+        let run = Run::from(sample.run.unwrap_or_default());
+        let job = state.jobs.get(run.job).filter(|job| job.run() == run && job.is_held_by(node));
+        let Some((job, first)) = job.and_then(|job| Some((job, job.first_node()?))) else { return };
+        self.samples.insert(run.job, node, sample);
+        if node == first {
+            self.enforce_cput(job, first);
+        } else if let Some(missing) = self.gathering.get_mut(&run.job)
+            && missing.remove(node)
+            && missing.is_empty()
+            && state.kill_order(job).is_none()
+        {
+            self.launch_in_turn(state, job, first);
+        }
+    }
+
+    /// Each node holds a job to its `cput` too, but only here is the sum known.
+    fn enforce_cput(&mut self, job: &Job, first: &Name) {
+        let has_sisters = job.execution.as_ref().is_some_and(|run| run.holders.len() > 1);
+        let limit = has_sisters.then(|| job.attributes.amount(job::RESOURCES, resource::CPUT)).flatten();
+        let Some(limit) = limit else { return };
+        let used = self.samples.of(job).and_then(|sample| sample.usage).unwrap_or_default().cput_seconds();
+        if used > limit {
+            let reason = exit_status::killed_for(resource::CPUT, used, limit);
+            let kill = Kill { reason, exit_status: Some(exit_status::OVER_CPUT), ..Kill::default() };
+            self.order(first, Order::Kill(job.run(), kill));
         }
     }
 
     /// Turns what has been committed into orders.
     pub fn follow(&mut self, state: &State, event: &Event) {
         match event {
-            Event::Started(job) if job.first_node().is_some_and(|node| self.links.contains_key(node)) => {
-                match self.is_same_boot(job) {
-                    true => self.launch(state, job),
-                    false => self.give_up(job, Outcome::NotLaunched, "the node restarted"),
+            Event::Started(job) => {
+                for node in holders(job) {
+                    match self.is_same_boot(job, node) {
+                        _ if !self.links.contains_key(node) => {}
+                        true => self.launch_in_turn(state, job, node),
+                        false => self.give_up(job, node, Outcome::NotLaunched, "the node restarted"),
+                    }
                 }
             }
-            Event::WalltimeChanged(job) => {
-                let order = Order::SetWalltime { run: job.run(), seconds: job.class.walltime };
-                job.first_node().into_iter().for_each(|node| self.order(node, order.clone()));
+            Event::Steered(job) => {
+                holders(job).for_each(|node| self.order(node, Order::Steer(job.run(), job.steer())))
             }
-            Event::Kill { node, run, delay_seconds } => {
-                self.order(node, Order::Kill { run: *run, delay_seconds: *delay_seconds, superseded: false });
-            }
-            Event::Superseded { node, run } => {
-                self.order(node, Order::Kill { run: *run, delay_seconds: 0, superseded: true })
+            Event::Kill { node, run, kill } => self.order(node, Order::Kill(*run, kill.clone())),
+            Event::WrittenOff { node, run } => {
+                self.order(node, Order::Kill(*run, Kill { superseded: true, ..Kill::default() }))
             }
             Event::NodeFailed(node) => drop(self.failing.remove(node)),
-            Event::RunOver { node, run } => {
-                self.order(node, Order::Forget(*run));
-                if state.jobs.get(run.job).is_none_or(|job| job.execution.is_none()) {
-                    self.samples.remove(&run.job);
-                }
-            }
-            Event::Finished(job) if job.execution.is_some() => drop(self.samples.remove(&job.id)),
+            Event::RunOver { node, run } => self.order(node, Order::Forget(*run)),
+            Event::Requeued(job) => self.forget(*job),
+            Event::Finished(job) if job.execution.is_some() => self.forget(job.id),
             _ => {}
         }
+    }
+
+    fn forget(&mut self, job: JobId) {
+        self.samples.remove(job);
+        self.gathering.remove(&job);
     }
 
     /// What the nodes' reports call for in the log.
@@ -188,22 +249,41 @@ impl Links {
         std::mem::take(&mut self.orders)
     }
 
-    fn is_same_boot(&self, job: &Job) -> bool {
-        job.execution.as_ref().is_some_and(|run| self.up.get(&run.seats[0].node) == Some(&run.boot_id))
+    fn is_same_boot(&self, job: &Job, node: &str) -> bool {
+        let placed_on = job.execution.as_ref().and_then(|run| run.holders.get(node));
+        placed_on.is_some_and(|boot| self.up.get(node).is_some_and(|now| **now == **boot))
     }
 
-    fn launch(&mut self, state: &State, job: &Arc<Job>) {
-        let order = Order::Launch { job: Arc::clone(job), kill_delay_seconds: state.kill_delay(job) };
-        job.first_node().into_iter().for_each(|node| self.order(node, order.clone()));
+    /// A sister at once, and the first node when every sister is ready.
+    fn launch_in_turn(&mut self, state: &State, job: &Arc<Job>, node: &Name) {
+        if job.first_node() == Some(node) {
+            let missing = holders(job).filter(|sister| *sister != node && !self.samples.has(job, sister));
+            let missing: BTreeSet<Name> = missing.cloned().collect();
+            if !missing.is_empty() {
+                self.gathering.insert(job.id, missing);
+                return;
+            }
+            self.gathering.remove(&job.id);
+        }
+        let launching = Launching {
+            job: Arc::clone(job),
+            node: node.clone(),
+            capacity: state.nodes.get(node).map(|node| node.capacity).unwrap_or_default(),
+            kill_delay_seconds: state.kill_delay(job),
+            nodes: if job.class.demand.chunk_count() > 1 { state.nodes.clone() } else { OrdMap::new() },
+        };
+        self.order(node, Order::Launch(launching));
+        let steer = job.steer();
+        if steer.is_suspended || !steer.notices.is_empty() {
+            self.order(node, Order::Steer(job.run(), steer));
+        }
     }
 
-    /// Ends a run that its node does not have.
-    fn give_up(&mut self, job: &Job, outcome: Outcome, note: &str) {
+    /// Ends a run on a node that does not have it, or cannot be asked.
+    fn give_up(&mut self, job: &Job, node: &Name, outcome: Outcome, note: &str) {
         let end =
             End { run: Some(job.run().into()), outcome: outcome.into(), note: note.into(), ..End::default() };
-        job.first_node()
-            .into_iter()
-            .for_each(|node| self.ends.entry(node.clone()).or_default().push(end.clone()));
+        self.ends.entry(node.clone()).or_default().push(end);
     }
 
     /// A node with no link gets what it missed when it next says Hello.
@@ -212,4 +292,8 @@ impl Links {
             self.orders.entry(*link).or_default().push(order);
         }
     }
+}
+
+fn holders(job: &Job) -> impl Iterator<Item = &Name> {
+    job.execution.iter().flat_map(|run| run.holders.keys())
 }

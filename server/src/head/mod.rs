@@ -3,6 +3,7 @@
 //! The caller gives it any number of [`Input`]s, calls [`Head::flush`], and carries out the [`Output`]s in
 //! order. Whatever arrives during one disk sync shares the next.
 
+mod attendance;
 mod driver;
 mod group;
 mod io;
@@ -10,6 +11,7 @@ mod links;
 pub mod log;
 mod office;
 mod requests;
+mod samples;
 mod silence;
 mod steward;
 
@@ -24,11 +26,12 @@ use driver::Driver;
 pub use driver::TICK;
 use group::Group;
 pub use io::{Fault, Input, Install, LogWrite, Output, Recovered, Standing, Unavailable, View};
-pub use links::{LinkId, Order};
+pub use links::{Launching, LinkId, Order};
 use log::{LogReader, Position};
 use office::Office;
 use requests::Reader;
 pub use requests::Ticket;
+pub use samples::Samples;
 
 /// The log may grow to this, or to the size of the last snapshot, before the next one.
 const SNAPSHOT_INTERVAL_BYTES: u64 = 4 << 20;
@@ -167,12 +170,13 @@ impl<R: LogReader, T> Head<R, T> {
                     .for_each(|ping| office.requests.add_reader(Reader::Ping(link, ping)));
                 office.links.report(&self.state, link, reports);
             }
+            (Input::Attended(job), Some(office)) => office.attendance.hear(job),
             (Input::LinkClosed(link), Some(office)) => office.links.close(link),
             (Input::Ask(ticket, _) | Input::Read(ticket), None) => {
                 self.outputs.push(Output::Unavailable(ticket, unavailable))
             }
             (Input::LinkOpened(link, ..), None) => self.outputs.push(Output::CloseLink(link)),
-            (Input::HandOver(_) | Input::Reports(..) | Input::LinkClosed(_), None) => {}
+            (Input::HandOver(_) | Input::Reports(..) | Input::LinkClosed(_) | Input::Attended(_), None) => {}
         }
         self.check_office();
     }

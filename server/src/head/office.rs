@@ -9,6 +9,7 @@ use raft::ReadState;
 
 use super::{
     Output, Ticket, Unavailable, View,
+    attendance::Attendance,
     driver::{Driver, TICKS_PER_SECOND},
     group::Group,
     links::Links,
@@ -27,6 +28,7 @@ pub struct Office {
     pub requests: Requests,
     pub links: Links,
     pub steward: Steward,
+    pub attendance: Attendance,
     pub worth_scheduling: bool,
     /// Commands of its own that are still to be proposed.
     backlog: Vec<Kind>,
@@ -86,8 +88,9 @@ impl Office {
             self.raised_version = version;
             self.backlog.push(Kind::RaiseVersion(RaiseVersion { version }));
         }
-        // Raft drops the question if the membership changes under it. Asking twice is harmless.
         if self.ticks.is_multiple_of(TICKS_PER_SECOND) {
+            self.backlog.extend(self.attendance.take_roll(state));
+            // Raft drops the question if the membership changes under it. Asking twice is harmless.
             self.requests
                 .open_round()
                 .into_iter()
@@ -133,6 +136,11 @@ impl Office {
         self.worth_scheduling = true;
         for event in events {
             self.links.follow(state, event);
+            if let Event::Started(job) = event
+                && job.interactive
+            {
+                outputs.push(Output::InteractiveStarted(job.id));
+            }
             if let Event::Answered(key, answer) = event {
                 outputs.extend(
                     self.requests
@@ -164,7 +172,13 @@ impl Office {
                 Reader::View(ticket) => {
                     let view = view.get_or_insert_with(|| {
                         let (up, samples) = (self.links.up.clone(), self.links.samples.clone());
-                        Arc::new(View { position, state: state.clone(), up, samples })
+                        Arc::new(View {
+                            position,
+                            state: state.clone(),
+                            up,
+                            samples,
+                            loads: self.links.loads.clone(),
+                        })
                     });
                     outputs.push(Output::View(ticket, Arc::clone(view)));
                 }

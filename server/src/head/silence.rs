@@ -58,7 +58,7 @@ impl Silence {
         };
         let has_runs_to_lose = |node: &Node| {
             let mut jobs = node.jobs.keys().filter_map(|id| state.jobs.get(*id));
-            jobs.any(|job| job.failed_node().is_none() || job.first_node() == Some(&node.name))
+            jobs.any(|job| job.is_held_by(&node.name))
         };
         state
             .nodes

@@ -8,6 +8,7 @@ use jiff::{Timestamp, tz::TimeZone};
 use qorum_common::{
     attribute::{Entry, Object, job},
     duration::Seconds,
+    exit_status,
     job_id::JobId,
     resource,
     size::Size,
@@ -19,7 +20,6 @@ use super::row::{Row, joined};
 use crate::orders::with_index;
 
 pub const SUBSTATE_DELETED: i64 = 91;
-const OUT_OF_TIME: i32 = -29;
 
 /// What is known of a job beside its record.
 #[derive(Clone, Copy, Default)]
@@ -114,6 +114,7 @@ fn substate(job: &Job, state: JobState) -> i64 {
         JobState::Queued => 10,
         JobState::Held => 20,
         JobState::Running => 42,
+        JobState::Suspended => 43,
         JobState::Exiting => 50,
         JobState::Begun => 70,
         JobState::Finished if job.deleted_by.is_some() => SUBSTATE_DELETED,
@@ -133,7 +134,7 @@ fn describe_array(job: &Job, array: &Array, live: Live, row: &mut Row) {
         let (mut queued, mut running, mut exiting) = (array.waiting_count(), 0, 0);
         for subjob in live.jobs.into_iter().flat_map(|jobs| jobs.live_subjobs(job.id.sequence)) {
             match subjob.state() {
-                JobState::Running => running += 1,
+                JobState::Running | JobState::Suspended => running += 1,
                 JobState::Exiting => exiting += 1,
                 _ => queued += 1,
             }
@@ -157,12 +158,12 @@ fn describe_run(job: &Job, execution: &Execution, usage: Option<&Usage>, row: &m
     row.display(job::EXEC_HOST, joined("+", hosts));
     row.display(job::EXEC_VNODE, exec_vnode(job, execution));
     let Some(usage) = usage else { return };
-    row.resource(job::RESOURCES_USED, resource::CPUPERCENT, usage.cpu_percent);
-    row.resource(job::RESOURCES_USED, resource::CPUT, Seconds(usage.cput_seconds));
+    row.resource(job::RESOURCES_USED, resource::CPUPERCENT, usage.cpu_percent());
+    row.resource(job::RESOURCES_USED, resource::CPUT, Seconds(usage.cput_seconds()));
     row.resource(job::RESOURCES_USED, resource::MEM, Size::in_kb(usage.mem_bytes));
     row.resource(job::RESOURCES_USED, resource::NCPUS, job.class.demand.total().ncpus());
     row.resource(job::RESOURCES_USED, resource::VMEM, Size::in_kb(usage.vmem_bytes));
-    row.resource(job::RESOURCES_USED, resource::WALLTIME, Seconds(usage.walltime_seconds));
+    row.resource(job::RESOURCES_USED, resource::WALLTIME, Seconds(usage.walltime_millis / 1000));
     if usage.session_id != 0 {
         row.integer(job::SESSION_ID, i64::from(usage.session_id));
         row.text(job::JOBDIR, &usage.jobdir);
@@ -176,8 +177,8 @@ fn exec_vnode(job: &Job, execution: &Execution) -> impl Display {
                 write!(f, "({}", seat.node)?;
                 for (name, amount) in chunk.amounts.iter() {
                     match (name, amount) {
-                        (resource::MEM, 1..) => write!(f, ":{name}={}", Size::in_kb(amount))?,
-                        (resource::NCPUS, _) | (_, 1..) => write!(f, ":{name}={amount}")?,
+                        (resource::NGPUS, 1..) | (resource::NCPUS, _) => write!(f, ":{name}={amount}")?,
+                        (_, 1..) => write!(f, ":{name}={}", Size::in_kb(amount))?,
                         _ => {}
                     }
                 }
@@ -202,11 +203,13 @@ fn story<'a>(job: &'a Job, written: Option<&'a [u8]>) -> impl Display {
         match (&job.deleted_by, ending.exit_status) {
             (Some(user), _) => write!(f, " and terminated by {user}")?,
             (_, Some(0)) => f.write_str(" and finished")?,
-            (_, Some(OUT_OF_TIME)) if job.default_walltime => {
+            (_, Some(exit_status::OVER_WALLTIME)) if job.default_walltime => {
                 f.write_str(" and exceeded resource walltime, which was the default: ask for more with -l walltime=HH:MM:SS")?;
             }
-            (_, Some(OUT_OF_TIME)) => f.write_str(" and exceeded resource walltime")?,
-            _ => f.write_str(" and failed")?,
+            (_, status) => match status.and_then(exit_status::exceeded) {
+                Some(resource) => write!(f, " and exceeded resource {resource}")?,
+                None => f.write_str(" and failed")?,
+            },
         }
         if ending.note.is_empty() { Ok(()) } else { write!(f, "; {}", ending.note) }
     })

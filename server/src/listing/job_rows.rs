@@ -93,10 +93,9 @@ impl Sources<'_> {
         let state = &self.view.state;
         let (job_state, environment) = match found {
             Found::Record(job) => {
-                let sample = job.execution.as_ref().and_then(|_| self.view.samples.get(&job.id));
-                let sample =
-                    sample.map(|sample| &**sample).filter(|sample| sample.run == Some(job.run().into()));
-                let live = Live { sample, jobs: job.ending.is_none().then_some(&state.jobs) };
+                let sample = job.ending.is_none().then(|| self.view.samples.of(job)).flatten();
+                let live =
+                    Live { sample: sample.as_ref(), jobs: job.ending.is_none().then_some(&state.jobs) };
                 describe(state.name(), job, live, row);
                 if matches!(job.state(), JobState::Queued | JobState::Held)
                     && row.wants(job::COMMENT)
@@ -116,6 +115,7 @@ impl Sources<'_> {
             JobState::Queued => "Q",
             JobState::Held => "H",
             JobState::Running => "R",
+            JobState::Suspended => "S",
             JobState::Exiting => "E",
             JobState::Begun => "B",
             JobState::Finished if id.index.is_some() && state.jobs.get(id.array()).is_some() => "X",

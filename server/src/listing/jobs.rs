@@ -105,8 +105,8 @@ impl Listing<'_, '_> {
         let named = JobRef::parse(operand).ok().filter(|named| named.is_on(self.state.name()));
         let named = named.ok_or_else(|| Refusal::from(error::UNKNOWN_JOB))?;
         let found = find(self.state, self.store, named.sequence)?;
-        let found =
-            found.filter(|found| !found.is_finished() || self.state.shows_history() || self.query.await_end);
+        let was_awaited = self.query.await_end || self.query.await_start;
+        let found = found.filter(|found| !found.is_finished() || self.state.shows_history() || was_awaited);
         let found = found.ok_or_else(|| Refusal::from(error::UNKNOWN_JOB))?;
         if !self.sees_others && !self.rows.is_privileged(&found) {
             return Err(error::UNAUTHORIZED.because("this server shows users only their own jobs").into());
@@ -116,7 +116,7 @@ impl Listing<'_, '_> {
         });
         match subjobs {
             Some(None) => Err(Refusal::from(error::UNKNOWN_JOB).into()),
-            _ if found.is_finished() && !self.query.history && !self.query.await_end => {
+            _ if found.is_finished() && !self.query.history && !was_awaited => {
                 Err(Refusal::from(error::JOB_FINISHED).into())
             }
             Some(Some(named)) => self.subjobs(&found, Some(&named)),

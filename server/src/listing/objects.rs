@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use qorum_common::{
     PBS_VERSION,
-    attribute::{Key, Object, node, queue, server},
+    attribute::{Entry, Key, Object, node, queue, server},
     error,
     job_id::names_server,
     resource,
@@ -89,7 +89,9 @@ struct Totals {
 fn totals_by_queue(state: &State) -> BTreeMap<&str, Totals> {
     let mut totals: BTreeMap<&str, Totals> = BTreeMap::new();
     for (queue, job_state, count) in state.jobs.counts() {
-        totals.entry(queue).or_default().jobs.insert(job_state, count);
+        // PBS's counts have no place for suspended jobs.
+        let job_state = if job_state == JobState::Suspended { JobState::Running } else { job_state };
+        *totals.entry(queue).or_default().jobs.entry(job_state).or_default() += count;
     }
     for node in state.nodes.values() {
         for job in node
@@ -99,7 +101,7 @@ fn totals_by_queue(state: &State) -> BTreeMap<&str, Totals> {
             .filter(|job| job.first_node() == Some(&node.name))
         {
             let queue = totals.entry(&job.class.queue).or_default();
-            queue.assigned = queue.assigned + job.class.demand.total();
+            queue.assigned = job.holdings().fold(queue.assigned, |sum, (_, held)| sum + held);
             queue.chunks += job.class.demand.chunk_count();
         }
     }
@@ -132,7 +134,10 @@ fn describe_totals<'a>(
 fn describe_node(view: &View, node: &Node, row: &mut Row) {
     let own =
         node.attributes.iter().filter(|entry| ![node::STATE, node::RESOURCES_AVAILABLE].contains(&entry.key));
-    row.stored(own.chain(node.available.iter()));
+    let ailment =
+        node.ailment().map(|ailment| Entry { key: node::COMMENT, resource: "", value: ailment.as_bytes() });
+    let own = own.filter(|entry| entry.key != node::COMMENT || ailment.is_none());
+    row.stored(own.chain(ailment).chain(node.available.iter()));
     let is_up = view.up.contains_key(&node.name);
     let states = [
         (node.facts.is_none(), "state-unknown"),
@@ -155,7 +160,20 @@ fn describe_node(view: &View, node: &Node, row: &mut Row) {
     }
     row.text(node::MOM, &*node.name);
     row.text(node::PBS_VERSION, if node.facts.is_some() { PBS_VERSION } else { "unavailable" });
-    row.integer(node::PCPUS, node.facts.map(|facts| facts.physical_cpus.into()));
+    row.integer(node::PCPUS, node.facts.as_ref().map(|facts| facts.physical_cpus.into()));
+    if let Some(facts) = &node.facts {
+        row.text(node::ADDRESS, &facts.address);
+        row.text(node::ENFORCED, &facts.enforced);
+    }
+    if let Some(load) = view.loads.get(&node.name) {
+        row.display(node::LOAD, format_args!("{:.2}", f64::from(load.load_percent) / 100.0));
+        row.display(node::FREE_MEM, Size::in_kb(load.free_mem_bytes));
+    }
+    if row.wants(node::SUSPENDED_JOBS) {
+        let states = node.jobs.keys().filter_map(|id| Some(view.state.jobs.get(*id)?.state()));
+        let suspended = states.filter(|state| *state == JobState::Suspended).count() as i64;
+        row.integer(node::SUSPENDED_JOBS, (suspended > 0).then_some(suspended));
+    }
     row.integer(node::LAST_USED, node.last_used);
     if !node.jobs.is_empty() {
         let cpus =
@@ -167,12 +185,11 @@ fn describe_node(view: &View, node: &Node, row: &mut Row) {
         );
     }
     for (name, amount) in node.load.assigned.iter() {
-        match name {
-            resource::MEM => row.resource(node::RESOURCES_ASSIGNED, name, Size::in_kb(amount)),
-            _ if amount > 0 || name == resource::NCPUS || node.capacity.get(name) > 0 => {
-                row.resource(node::RESOURCES_ASSIGNED, name, amount);
+        if amount > 0 || [resource::NCPUS, resource::MEM].contains(&name) || node.capacity.get(name) > 0 {
+            match name {
+                resource::NCPUS | resource::NGPUS => row.resource(node::RESOURCES_ASSIGNED, name, amount),
+                _ => row.resource(node::RESOURCES_ASSIGNED, name, Size::in_kb(amount)),
             }
-            _ => {}
         }
     }
 }

@@ -13,7 +13,7 @@ use tokio_stream::wrappers::ReceiverStream;
 use tonic::Status;
 
 use super::{
-    Service, Streamed,
+    Service, Streamed, Watcher,
     pieces::{Pieces, QUEUED_PIECES},
 };
 use crate::{disk::snapshot::Item, head::Input};
@@ -37,7 +37,7 @@ impl Service {
             return Err(why.into());
         }
         let (cluster, now) = (status.cluster.clone().unwrap_or_default(), clock::now());
-        for (host, certificate) in self.certificates.lock().expect("no holder panics").iter() {
+        for (host, Watcher { certificate, .. }) in self.watchers.lock().expect("no holder panics").iter() {
             let overdue = now >= certificate.overdue_at();
             if certificate.generation >= cluster.generation_of(host)
                 && (overdue || cluster.member_named(host).is_some())

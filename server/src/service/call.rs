@@ -23,13 +23,13 @@ use tonic::Status;
 use super::{Service, Streamed};
 use crate::{
     digest,
-    head::{Standing, Unavailable},
+    head::{Input, Standing, Unavailable},
     listing,
 };
 
 /// Pages of a listing that may wait for a slow reader.
 const QUEUED_PAGES: usize = 2;
-const SIGN_OF_LIFE: Duration = Duration::from_secs(5);
+const SIGN_OF_LIFE: Duration = Duration::from_secs(2);
 /// New jobs wait while this much history is still to be written.
 const STORE_BACKLOG_BYTES: u64 = 1 << 30;
 
@@ -68,6 +68,10 @@ impl Service {
                 Some(administer::Kind::Revoke(host)) => Ok(ask::Kind::Revoke(host)),
                 None => Err(error::UNSUPPORTED.into()),
             },
+            Ok(Body::Consult(consult)) => {
+                let refusal = self.consult(&self.handle.read().await?.state, &caller, consult).err();
+                return Ok(self.only(Reply { refusals: refusal.into_iter().collect(), ..Reply::default() }));
+            }
             Ok(Body::Submit(submit)) => self.submission(submit, request.age_seconds)?,
             Ok(Body::ChangeJobs(change)) => Ok(ask::Kind::ChangeJobs(change)),
             Ok(Body::Manage(manage)) => Ok(ask::Kind::Manage(manage)),
@@ -176,13 +180,21 @@ impl Service {
         query: Query,
         replies: Replies,
     ) -> Result<(), Unavailable> {
-        let awaited =
-            query.operands.first().filter(|_| query.await_end).and_then(|job| JobRef::parse(job).ok());
+        let awaited = query
+            .operands
+            .first()
+            .filter(|_| query.await_end || query.await_start)
+            .and_then(|job| JobRef::parse(job).ok());
         if let Some(job) = awaited.map(|job| JobId::whole(job.sequence)) {
             loop {
                 let woken = self.handle.wake_at_end(job);
-                if self.handle.read().await?.state.jobs.get(job).is_none() {
-                    break;
+                match self.handle.read().await?.state.jobs.get(job) {
+                    None => break,
+                    Some(live) if query.await_start && live.execution.is_some() => break,
+                    Some(live) if query.await_start && *live.class.user == *caller.user => {
+                        self.handle.send(Input::Attended(job))
+                    }
+                    Some(_) => {}
                 }
                 let _ = replies.send(Ok(EncodedReply::default())).await;
                 let _ = time::timeout(SIGN_OF_LIFE, woken).await;
@@ -238,12 +250,19 @@ fn within_limits(body: Body) -> Result<Body, Refusal> {
                         limits::ALTERED_BYTES,
                     ))
                 }
-                Some(job_action::Kind::Delete(_)) => Ok(()),
+                Some(job_action::Kind::Message(message)) => {
+                    check("bytes of text", message.text.len(), limits::NOTICE_BYTES)
+                }
+                Some(job_action::Kind::Signal(name)) => {
+                    check("bytes of signal name", name.len(), limits::NOTICE_BYTES)
+                }
+                Some(job_action::Kind::Delete(_) | job_action::Kind::Rerun(_)) => Ok(()),
                 None => return Err(error::UNSUPPORTED.into()),
             };
             check("job ids", change.jobs.len(), limits::OPERANDS).and(altered).and(subjobs(&change.jobs))
         }
         Body::Administer(order) => check("bytes", order.encoded_len(), limits::SETTINGS),
+        Body::Consult(consult) => check("bytes", consult.encoded_len(), limits::SETTINGS),
         Body::Manage(manage) => {
             check("names", manage.names.len(), limits::OPERANDS).and(settings(&manage.settings))
         }

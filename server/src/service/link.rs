@@ -1,10 +1,10 @@
 //! Carries one node's link between its gRPC stream and the core.
 
-use std::sync::Arc;
+use std::{net::SocketAddr, sync::Arc};
 
 use anyhow::Result;
 use qorum_common::identity::Certificate;
-use qorum_proto::{Orders, Reports};
+use qorum_proto::{NodeFacts, Orders, Reports};
 use qorum_state::Name;
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
@@ -25,12 +25,14 @@ impl Service {
     pub(super) async fn link(
         self: &Arc<Self>,
         certificate: Certificate,
+        origin: Option<SocketAddr>,
         mut reports: Streaming<Reports>,
     ) -> Result<Streamed<Orders>, Status> {
         let node = Name::from(certificate.identity.host.as_str());
         let mut first = reports.message().await?.unwrap_or_default();
-        let hello =
+        let mut hello =
             first.hello.take().ok_or_else(|| Status::invalid_argument("a link begins with a Hello"))?;
+        locate(&mut hello.facts, &node, origin);
         self.handle.read().await?;
         tracing::info!(%node, runs = hello.runs.len(), "node connected");
         let (link, queue) = self.handle.open_link(node.clone(), hello);
@@ -39,7 +41,7 @@ impl Service {
         let service = Arc::clone(self);
         tokio::spawn(async move {
             let ended = tokio::select! {
-                ended = service.pass_reports(link, reports) => ended,
+                ended = service.pass_reports(link, reports, |facts| locate(facts, &node, origin)) => ended,
                 ended = service.pass_orders(link, queue, sender) => ended,
                 revoked = service.revocation_of(&certificate) => Err(revoked.into()),
             };
@@ -49,8 +51,14 @@ impl Service {
         Ok(Box::pin(ReceiverStream::new(stream)))
     }
 
-    async fn pass_reports(&self, link: LinkId, mut stream: Streaming<Reports>) -> Result<()> {
-        while let Some(reports) = stream.message().await? {
+    async fn pass_reports(
+        &self,
+        link: LinkId,
+        mut stream: Streaming<Reports>,
+        locate: impl Fn(&mut Option<NodeFacts>),
+    ) -> Result<()> {
+        while let Some(mut reports) = stream.message().await? {
+            locate(&mut reports.facts);
             self.handle.send(Input::Reports(link, reports));
         }
         Ok(())
@@ -93,4 +101,15 @@ impl Service {
         }
         Ok(())
     }
+}
+
+/// Gives a host to an address that has only its port.
+fn locate(facts: &mut Option<NodeFacts>, node: &str, origin: Option<SocketAddr>) {
+    let Some(NodeFacts { address, .. }) = facts else { return };
+    let Some(port) = address.strip_prefix(':').and_then(|port| port.parse().ok()) else { return };
+    *address = match origin.map(|origin| origin.ip().to_canonical()) {
+        // A node on a head's own host is not at the loopback address of other hosts.
+        Some(ip) if !ip.is_loopback() => SocketAddr::new(ip, port).to_string(),
+        _ => format!("{node}:{port}"),
+    };
 }

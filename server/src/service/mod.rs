@@ -4,6 +4,7 @@
 mod administer;
 mod call;
 mod changes;
+mod consult;
 mod enrolment;
 mod link;
 mod metered;
@@ -30,7 +31,11 @@ use qorum_proto::{
     Announcement, Change, Changed, EncodedReply, EnlistRequest, Enlisted, EnrolRequest, Enrolled, Forwarded,
     Orders, RaftClosed, RaftMessages, Reports, SnapshotPiece, WatchRequest, head_server,
 };
-use tokio_stream::{Stream, StreamExt, wrappers::WatchStream};
+use tokio::sync::mpsc;
+use tokio_stream::{
+    Stream, StreamExt,
+    wrappers::{ReceiverStream, WatchStream},
+};
 use tonic::{Request, Response, Status, Streaming};
 
 use crate::{disk::Disk, handle::Handle, head::Unavailable};
@@ -47,10 +52,18 @@ struct Service {
     /// The witness has none.
     authority: Option<Authority>,
     certificate_lifetime: Duration,
-    /// The last that each host watched with.
-    certificates: Mutex<BTreeMap<String, Certificate>>,
+    /// The latest from each host.
+    watchers: Mutex<BTreeMap<String, Watcher>>,
     shares: shares::Shares,
 }
+
+struct Watcher {
+    certificate: Certificate,
+    tickets: mpsc::Sender<Announcement>,
+}
+
+/// Beyond this many for one host, a ticket is dropped, and its node asks again.
+const QUEUED_TICKETS: usize = 1024;
 
 #[derive(Clone)]
 struct Port(Arc<Service>);
@@ -69,7 +82,7 @@ pub async fn serve(
         administrators: config.server.administrators.clone(),
         authority: Authority::load(&config.tls_dir(), &credentials)?,
         certificate_lifetime: config.server.certificate_lifetime,
-        certificates: Mutex::default(),
+        watchers: Mutex::default(),
         shares: shares::Shares::default(),
     };
     port::listen(&config.server.listen, Port(Arc::new(service)), &heads).await
@@ -112,9 +125,11 @@ impl Service {
 
     fn announcements(&self, watcher: Certificate) -> Streamed<Announcement> {
         let (host, generation) = (watcher.identity.host.clone(), watcher.generation);
-        self.certificates.lock().expect("no holder panics").insert(host.clone(), watcher);
+        let (tickets, queue) = mpsc::channel(QUEUED_TICKETS);
+        let watcher = Watcher { certificate: watcher, tickets };
+        self.watchers.lock().expect("no holder panics").insert(host.clone(), watcher);
         let member = self.handle.member;
-        Box::pin(WatchStream::new(self.handle.standing.clone()).map(move |now| {
+        let standings = WatchStream::new(self.handle.standing.clone()).map(move |now| {
             match now.cluster.generation_of(&host) {
                 current if generation < current => Err(revoked()),
                 _ => Ok(Announcement {
@@ -122,9 +137,11 @@ impl Service {
                     member,
                     term: now.term,
                     leading: now.leading,
+                    ticket: None,
                 }),
             }
-        }))
+        });
+        Box::pin(standings.merge(ReceiverStream::new(queue).map(Ok)))
     }
 }
 
@@ -165,7 +182,7 @@ impl head_server::Head for Port {
 
     async fn link(&self, request: Request<Streaming<Reports>>) -> Result<Response<Self::LinkStream>, Status> {
         let node = self.0.peer(&request, |role| role == Role::Node)?;
-        self.0.link(node, request.into_inner()).await.map(Response::new)
+        self.0.link(node, request.remote_addr(), request.into_inner()).await.map(Response::new)
     }
 
     async fn raft(&self, request: Request<Streaming<RaftMessages>>) -> Result<Response<RaftClosed>, Status> {

@@ -88,7 +88,7 @@ impl State {
         for (old, new) in jobs.iter().zip(altered) {
             let new = self.put(new);
             if new.execution.is_some() && new.class.walltime != old.class.walltime {
-                events.push(Event::WalltimeChanged(new));
+                events.push(Event::Steered(new));
             }
         }
         Ok(())

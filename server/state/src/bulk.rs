@@ -11,7 +11,7 @@ use qorum_common::{
 };
 use qorum_proto::{Caller, ChangeJobs, Refusal, job_action};
 
-use crate::{Actor, Answer, Digest, Event, Job, Name, Refusals, State};
+use crate::{Actor, Answer, Digest, Event, Job, Name, Refusals, State, steering::Steering};
 
 /// About as many plain jobs as a few milliseconds delete.
 const STEP_WORK: u64 = 4096;
@@ -38,6 +38,7 @@ pub struct Target {
 enum Action {
     Delete { force: bool, by: Name },
     Alter(Vec<Change>),
+    Steer(Steering),
 }
 
 impl Target {
@@ -103,11 +104,22 @@ impl State {
     }
 
     fn step(&mut self, mut bulk: Bulk, events: &mut Vec<Event>) {
+        let by = || Name::from(format!("{}@{}", bulk.caller.user, bulk.caller.host));
         let action = match bulk.change.action.as_ref().and_then(|action| action.kind.as_ref()) {
-            Some(job_action::Kind::Delete(delete)) => Ok(Action::Delete {
-                force: delete.force,
-                by: format!("{}@{}", bulk.caller.user, bulk.caller.host).into(),
-            }),
+            Some(job_action::Kind::Delete(delete)) => Ok(Action::Delete { force: delete.force, by: by() }),
+            Some(job_action::Kind::Signal(name)) => name
+                .parse()
+                .map(Steering::Signal)
+                .map(Action::Steer)
+                .map_err(|bad| error::UNKNOWN_SIGNAL.because(bad)),
+            Some(job_action::Kind::Message(message)) => {
+                // A copy, since decoded bytes keep the whole log entry alive.
+                let message = job_action::Message { text: message.text.to_vec().into(), ..*message };
+                Ok(Action::Steer(Steering::Message(message)))
+            }
+            Some(job_action::Kind::Rerun(rerun)) => {
+                Ok(Action::Steer(Steering::Rerun { force: rerun.force, by: by() }))
+            }
             Some(job_action::Kind::Alter(alter)) => {
                 let changes = alter.settings.iter().map(|setting| Change::check(Object::Job, setting));
                 changes.collect::<Result<_, _>>().map(Action::Alter)
@@ -129,6 +141,7 @@ impl State {
                 work += size;
                 match action.as_ref().map_err(Refusal::clone)? {
                     Action::Delete { force, by } => self.delete(target, *force, by, events),
+                    Action::Steer(steering) => self.steer(&actor, target, steering, events),
                     Action::Alter(changes) => {
                         work += changes
                             .iter()

@@ -141,7 +141,8 @@ impl State {
         // A run that its node lacks may have ended unrecorded, so it counts as lost, and is never launched again.
         for job in self.jobs.clone().iter() {
             if let Some(run) = &job.execution {
-                let execution = Execution { boot_id: String::new(), ..Execution::clone(run) };
+                let holders = run.holders.keys().map(|node| (node.clone(), crate::Name::default())).collect();
+                let execution = Execution { holders, ..Execution::clone(run) };
                 self.put(Job { execution: Some(Arc::new(execution)), ..Job::clone(job) });
             }
         }

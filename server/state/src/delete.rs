@@ -2,14 +2,12 @@
 
 use std::sync::Arc;
 
-use qorum_common::attribute::queue;
-use qorum_proto::Refusal;
+use qorum_common::{attribute::queue, exit_status};
+use qorum_proto::{Kill, Refusal};
 
 use crate::{Ending, Event, Job, Name, State, bulk::Target};
 
 const DEFAULT_KILL_DELAY_SECONDS: u32 = 10;
-/// 256 plus SIGKILL.
-const KILLED: i32 = 265;
 
 impl State {
     /// Seconds from SIGTERM to SIGKILL.
@@ -50,14 +48,16 @@ impl State {
 
     fn delete_one(&mut self, job: Arc<Job>, force: bool, by: &Name, events: &mut Vec<Event>) {
         let mut ending = Ending::default();
-        if let Some(node) = job.first_node() {
-            let delay_seconds = if force { 0 } else { self.kill_delay(&job) };
-            events.push(Event::Kill { node: node.clone(), run: job.run(), delay_seconds });
+        if job.execution.is_some() {
+            let job = self.change(&job, |job| job.deleted_by = Some(by.clone()));
+            let kill = self
+                .kill_order(&job)
+                .map(|kill| if force { Kill { delay_seconds: 0, ..kill } } else { kill });
+            self.order_kill(&job, kill, events);
             if !force {
-                self.change(&job, |job| job.deleted_by = Some(by.clone()));
                 return;
             }
-            ending.exit_status = Some(KILLED);
+            ending.exit_status = Some(exit_status::KILLED);
         }
         let id = job.id;
         // With no other holder, finishing it copies nothing.

@@ -11,7 +11,14 @@ use qorum_common::{
 
 use crate::Name;
 
-pub const CONSUMABLES: [&str; 3] = [resource::NCPUS, resource::MEM, resource::NGPUS];
+pub const CONSUMABLES: [&str; 6] = [
+    resource::NCPUS,
+    resource::MEM,
+    resource::NGPUS,
+    resource::SCRATCH_LOCAL,
+    resource::SCRATCH_SSD,
+    resource::SCRATCH_SHARED,
+];
 
 /// How much of each of [`CONSUMABLES`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -24,6 +31,14 @@ impl Amounts {
 
     pub fn ncpus(self) -> u64 {
         self.0[0]
+    }
+
+    pub fn shared_scratch(self) -> u64 {
+        self.0[5]
+    }
+
+    pub fn with(self, name: &str, amount: u64) -> Self {
+        Self(array::from_fn(|at| if CONSUMABLES[at] == name { amount } else { self.0[at] }))
     }
 
     pub fn get(self, name: &str) -> u64 {
@@ -65,6 +80,9 @@ pub struct ChunkDemand {
     /// Lines in the node file, for each chunk.
     pub ranks: u64,
     pub threads: u64,
+    pub vmem: Option<u64>,
+    /// Without it, the job may use all of the node's.
+    pub has_mem: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -77,13 +95,17 @@ impl Demand {
     pub fn new(select: &Select, place: Place) -> Self {
         let chunks = select.0.iter().map(|chunk| {
             let amounts = Amounts::from_fn(|name| chunk.amount(name).unwrap_or(0));
-            let matched = chunk.resources.iter().filter(|(resource, _)| resource.role == Role::Matched);
+            let matched = chunk.resources.iter().filter(|(resource, value)| {
+                resource.role == Role::Matched && (resource.name != resource::SCRATCH_SHM || value == "True")
+            });
             ChunkDemand {
                 count: chunk.count,
                 amounts,
                 properties: matched.map(|(resource, value)| (resource.name, value.clone())).collect(),
                 ranks: chunk.amount(resource::MPIPROCS).unwrap_or(1),
                 threads: chunk.amount(resource::OMPTHREADS).unwrap_or(amounts.ncpus()),
+                vmem: chunk.amount(resource::VMEM),
+                has_mem: chunk.get(resource::MEM).is_some(),
             }
         });
         Self { chunks: chunks.collect(), place }

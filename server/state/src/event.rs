@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use imbl::OrdMap;
-use qorum_common::job_id::Run;
+use qorum_common::job_id::{JobId, Run};
+use qorum_proto::Kill;
 
 use crate::{Answer, Job, Name};
 
@@ -46,17 +47,19 @@ pub enum Event {
     /// The last job with this program has finished. An environment stays for history to show.
     ProgramDropped(Digest),
     Started(Arc<Job>),
-    WalltimeChanged(Arc<Job>),
+    /// Its walltime, its pace or its notices have changed.
+    Steered(Arc<Job>),
     Kill {
         node: Name,
         run: Run,
-        delay_seconds: u32,
+        kill: Kill,
     },
-    /// The run is taken from a node that may still have it.
-    Superseded {
+    /// The run is taken from a silent node, which may still have it.
+    WrittenOff {
         node: Name,
         run: Run,
     },
+    Requeued(JobId),
     /// The node's report of a run's end is dealt with.
     RunOver {
         node: Name,

@@ -22,6 +22,30 @@ pub enum Shortage {
     Amount(&'static str),
 }
 
+/// What is assigned of each volume of shared scratch, which counts against every node that has it.
+#[derive(Clone, Default)]
+pub struct Volumes<'a>(BTreeMap<&'a str, u64>);
+
+impl<'a> Volumes<'a> {
+    pub fn of(state: &'a State) -> Self {
+        let mut volumes = Self::default();
+        state.nodes.values().for_each(|node| volumes.take(node, node.load.assigned));
+        volumes
+    }
+
+    pub fn take(&mut self, node: &'a Node, amounts: Amounts) {
+        if amounts.shared_scratch() > 0 {
+            let assigned = self.0.entry(node.volume()).or_default();
+            *assigned = assigned.saturating_add(amounts.shared_scratch());
+        }
+    }
+
+    /// What is assigned on a node, with all that is assigned of its volume.
+    pub fn seen_from(&self, node: &Node, assigned: Amounts) -> Amounts {
+        self.0.get(node.volume()).map_or(assigned, |shared| assigned.with(resource::SCRATCH_SHARED, *shared))
+    }
+}
+
 /// Whether a job may join those that make this load.
 pub fn admits(load: Load, demand: &Demand) -> Result<(), Shortage> {
     match load {
@@ -54,10 +78,14 @@ pub fn room(node: &Node, assigned: Amounts, chunk: &ChunkDemand) -> Result<u64, 
 /// Whether the chunks fit on these nodes, one each in order, as the nodes are loaded now.
 pub(crate) fn holds(state: &State, demand: &Demand, nodes: &[String]) -> bool {
     let mut own: BTreeMap<&str, Amounts> = BTreeMap::new();
+    let mut volumes =
+        if demand.total().shared_scratch() > 0 { Volumes::of(state) } else { Volumes::default() };
     let each_fits = demand.each_chunk().zip(nodes).all(|(chunk, name)| {
         let Some(node) = state.nodes.get(name.as_str()) else { return false };
         let taken = own.entry(name).or_default();
         let assigned = node.load.assigned + std::mem::replace(taken, *taken + chunk.amounts);
+        let assigned = volumes.seen_from(node, assigned);
+        volumes.take(node, chunk.amounts);
         !node.offline && admits(node.load, demand).is_ok() && room(node, assigned, chunk).is_ok()
     });
     let arranged = match demand.place.arrangement {
@@ -71,7 +99,6 @@ pub(crate) fn holds(state: &State, demand: &Demand, nodes: &[String]) -> bool {
 /// Why the defined nodes could never hold a job, even idle and up. None if they might, and also while
 /// the size of some node is still unknown.
 pub fn impossibility(state: &State, demand: &Demand) -> Option<String> {
-    let nodes = || state.nodes.values();
     let scattered = demand.place.arrangement == Arrangement::Scatter;
     let reason = if demand.place.arrangement == Arrangement::Pack {
         too_few(state, &demand.packed(), false)
@@ -82,8 +109,8 @@ pub fn impossibility(state: &State, demand: &Demand) -> Option<String> {
         distinct.sort();
         distinct.dedup();
         distinct.into_iter().find_map(|chunk| too_few(state, chunk, scattered)).or_else(|| {
-            let all = (demand.chunks.len() > 1)
-                .then(|| nodes().fold(Amounts::default(), |sum, n| sum + n.capacity))?;
+            let all =
+                (demand.chunks.len() > 1 || demand.total().shared_scratch() > 0).then(|| capacity(state))?;
             let ((name, wanted), most) =
                 demand.total().iter().zip(all.0).find(|((_, wanted), most)| wanted > most)?;
             Some(format!(
@@ -93,7 +120,18 @@ pub fn impossibility(state: &State, demand: &Demand) -> Option<String> {
             ))
         })
     };
-    reason.filter(|_| !state.nodes.is_empty() && nodes().all(|node| node.facts.is_some()))
+    reason.filter(|_| !state.nodes.is_empty() && state.nodes.values().all(|node| node.facts.is_some()))
+}
+
+/// Of all nodes together, with each volume of shared scratch once.
+fn capacity(state: &State) -> Amounts {
+    let mut volumes: BTreeMap<&str, u64> = BTreeMap::new();
+    let all = state.nodes.values().fold(Amounts::default(), |sum, node| {
+        let size = volumes.entry(node.volume()).or_default();
+        *size = node.capacity.shared_scratch().max(*size);
+        sum + node.capacity
+    });
+    all.with(resource::SCRATCH_SHARED, volumes.into_values().fold(0, u64::saturating_add))
 }
 
 fn too_few(state: &State, chunk: &ChunkDemand, one_each: bool) -> Option<String> {

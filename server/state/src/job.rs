@@ -5,16 +5,18 @@ use std::sync::Arc;
 use qorum_common::{
     attribute::{Attributes, job},
     job_id::{JobId, Run},
+    resource,
 };
 use qorum_proto::Usage;
 
-use crate::{Array, Class, Digest, Name};
+use crate::{Amounts, Array, Class, Digest, Execution, Name, Pace, Seat};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum JobState {
     Queued,
     Held,
     Running,
+    Suspended,
     Exiting,
     /// An array that has started a subjob.
     Begun,
@@ -37,6 +39,7 @@ pub struct Job {
     pub failed_launches: u32,
     /// Whether `Hold_Types` has any.
     pub held: bool,
+    pub interactive: bool,
     /// Its `select` was made from job-wide resources, and so follows them.
     pub implicit_select: bool,
     pub default_walltime: bool,
@@ -46,24 +49,6 @@ pub struct Job {
     pub execution: Option<Arc<Execution>>,
     pub array: Option<Box<Array>>,
     pub ending: Option<Box<Ending>>,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Execution {
-    pub started: i64,
-    /// Of the first node, when the job was placed.
-    pub boot_id: String,
-    /// One for each chunk, in the order of the request. Never empty.
-    pub seats: Vec<Seat>,
-    /// One of its nodes stopped answering. The run is superseded, and counts as lost however it ends.
-    pub failed_node: Option<Name>,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Seat {
-    pub node: Name,
-    /// Tells apart the chunks on one node, in `exec_host`.
-    pub slot: u32,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -80,6 +65,8 @@ impl Job {
         match self {
             Self { ending: Some(_), .. } => JobState::Finished,
             Self { execution: Some(_), deleted_by: Some(_), .. } => JobState::Exiting,
+            Self { execution: Some(run), .. } if run.verdict.is_some() => JobState::Exiting,
+            Self { execution: Some(run), .. } if run.pace != Pace::Running => JobState::Suspended,
             Self { execution: Some(_), .. } => JobState::Running,
             Self { held: true, deleted_by: None, .. } => JobState::Held,
             Self { array: Some(array), .. } if array.began.is_some() => JobState::Begun,
@@ -99,14 +86,29 @@ impl Job {
         Run { job: self.id, number: self.run_count }
     }
 
-    /// The node whose MOM runs it.
+    /// The node that runs its script.
     pub fn first_node(&self) -> Option<&Name> {
         self.execution.as_ref().map(|execution| &execution.seats[0].node)
     }
 
-    /// The node whose silence has superseded the current run.
-    pub fn failed_node(&self) -> Option<&Name> {
-        self.execution.as_ref()?.failed_node.as_ref()
+    /// Whether this node has the current run, and has yet to report its end.
+    pub fn is_held_by(&self, node: &str) -> bool {
+        self.execution.as_ref().is_some_and(|execution| execution.holders.contains_key(node))
+    }
+
+    pub fn is_rerunnable(&self) -> bool {
+        !self.interactive && self.attributes.get(job::RERUNNABLE) != Some(b"False")
+    }
+
+    /// Each chunk's seat, and what the job holds there now.
+    pub fn holdings(&self) -> impl Iterator<Item = (&Seat, Amounts)> {
+        self.execution.iter().flat_map(|execution| {
+            let chunks = execution.seats.iter().zip(self.class.demand.each_chunk());
+            chunks.map(|(seat, chunk)| match execution.pace {
+                Pace::Running => (seat, chunk.amounts),
+                Pace::Suspended | Pace::Resuming => (seat, chunk.amounts.with(resource::NCPUS, 0)),
+            })
+        })
     }
 
     /// A subjob of this array, as it is before it starts.
@@ -124,7 +126,7 @@ impl Job {
     }
 
     pub(crate) fn set_attributes(&mut self, attributes: Attributes, now: i64) {
-        self.held = is_held(&attributes);
+        (self.held, self.interactive) = (is_held(&attributes), attributes.is_true(job::INTERACTIVE));
         self.attributes = attributes;
         self.eligible =
             if self.held && self.execution.is_none() { None } else { self.eligible.or(Some(now)) };

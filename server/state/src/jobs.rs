@@ -8,7 +8,7 @@ use std::sync::Arc;
 use imbl::{OrdMap, OrdSet, ordmap::Entry};
 use qorum_common::job_id::JobId;
 
-use crate::{Class, Digest, Ending, Event, Job, JobState, Name, Shelf, State};
+use crate::{Class, Digest, Ending, Event, Execution, Job, JobState, Name, Pace, Shelf, State};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Jobs {
@@ -17,6 +17,8 @@ pub struct Jobs {
     ready: OrdMap<Arc<Class>, OrdSet<JobId>>,
     by_queue: OrdMap<(Name, JobState), u32>,
     running_subjobs: OrdMap<u64, u32>,
+    resuming: OrdSet<JobId>,
+    unstarted_interactive: OrdSet<JobId>,
     programs: OrdMap<Digest, u32>,
     environments: OrdMap<Digest, u32>,
 }
@@ -43,6 +45,15 @@ impl Jobs {
     /// The jobs that wait only for room, by class.
     pub fn ready(&self) -> &OrdMap<Arc<Class>, OrdSet<JobId>> {
         &self.ready
+    }
+
+    /// Suspended jobs that wait for their CPUs.
+    pub(crate) fn resuming(&self) -> &OrdSet<JobId> {
+        &self.resuming
+    }
+
+    pub fn unstarted_interactive(&self) -> &OrdSet<JobId> {
+        &self.unstarted_interactive
     }
 
     /// How many jobs each queue has in each state.
@@ -72,6 +83,11 @@ impl Jobs {
         } else if job.execution.is_some() {
             tally(&mut self.running_subjobs, job.id.sequence, by);
         }
+        let listed_in = match &job.execution {
+            Some(execution) => (execution.pace == Pace::Resuming).then_some(&mut self.resuming),
+            None => job.interactive.then_some(&mut self.unstarted_interactive),
+        };
+        listed_in.map(|list| if by > 0 { list.insert(job.id) } else { list.remove(&job.id) });
         if job.is_ready() {
             let ready = self.ready.entry(Arc::clone(&job.class)).or_default();
             if by > 0 {
@@ -112,6 +128,18 @@ impl State {
         let mut job = Job { modified: self.now, ..job.clone() };
         change(&mut job);
         self.put(job)
+    }
+
+    /// Changes the current run of a job, in ways that leave what it holds as it is. That takes no look at its
+    /// seats, so the ends of a wide run cost no more than its width.
+    pub(crate) fn change_run(&mut self, old: &Job, change: impl FnOnce(&mut Execution)) -> Arc<Job> {
+        let mut job = Job { modified: self.now, ..old.clone() };
+        change(Arc::make_mut(job.execution.as_mut().expect("the job is running")));
+        let job = Arc::new(job);
+        self.jobs.all.insert(job.id, Arc::clone(&job));
+        self.jobs.index(old, -1);
+        self.jobs.index(&job, 1);
+        job
     }
 
     /// Moves a job to history, and its array too if this was the last of it.

@@ -12,7 +12,9 @@ mod bulk;
 mod cluster;
 mod delete;
 mod demand;
+mod ends;
 mod event;
+mod execution;
 pub mod fit;
 mod job;
 mod jobs;
@@ -22,6 +24,7 @@ mod ranges;
 mod request;
 mod runs;
 mod saved;
+mod steering;
 mod submit;
 pub mod testing;
 
@@ -40,7 +43,8 @@ pub use array::Array;
 pub use cluster::VERSION;
 pub use demand::{Amounts, CONSUMABLES, ChunkDemand, Class, Demand};
 pub use event::{Digest, Event, Shelf};
-pub use job::{Ending, Execution, Job, JobState, Seat};
+pub use execution::{Execution, Pace, Seat};
+pub use job::{Ending, Job, JobState};
 pub use jobs::Jobs;
 pub use node::{Load, Node};
 pub use saved::Damaged;
@@ -109,8 +113,10 @@ impl State {
             Some(command::Kind::RaiseVersion(raise)) => {
                 self.change_cluster(|cluster| cluster.version = raise.version)
             }
+            Some(command::Kind::AbandonJob(job)) => self.abandon(job.sequence, events),
             None => {}
         }
+        self.resume_those_with_room(events);
     }
 
     fn ask(&mut self, ask: Ask, events: &mut Vec<Event>) {

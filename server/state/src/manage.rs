@@ -87,7 +87,7 @@ impl State {
                         return Err(error::OBJECT_BUSY.because("jobs are running on it"));
                     }
                 };
-                node.define(changed(node.attributes.clone())?, node.facts);
+                node.define(changed(node.attributes.clone())?, node.facts.clone());
                 self.nodes.insert(node.name.clone(), node);
             }
         }
@@ -148,10 +148,7 @@ fn has_effect(object: Object, change: &Change) -> bool {
         (Object::Queue, queue::RESOURCES_DEFAULT) | (Object::Server, server::RESOURCES_DEFAULT) => {
             resource.role != Role::Reported && resource.name != resource::SELECT
         }
-        _ => {
-            resource.role == Role::Consumed
-                || [resource::WALLTIME, resource::NODECT, resource::MPIPROCS].contains(&resource.name)
-        }
+        _ => resource.has_total(),
     }
 }
 

@@ -2,7 +2,7 @@
 
 use imbl::OrdMap;
 use qorum_common::{
-    attribute::{Attributes, Entry, node},
+    attribute::{Attributes, Entry, entries, node},
     job_id::JobId,
     resource,
     size::Size,
@@ -63,17 +63,29 @@ impl Node {
 
     pub(crate) fn define(&mut self, attributes: Attributes, facts: Option<NodeFacts>) {
         let mut own = vec![(resource::HOST, self.name.to_string()), (resource::VNODE, self.name.to_string())];
-        if let Some(facts) = facts {
-            own.push((resource::ARCH, "linux".into()));
+        if let Some(facts) = &facts {
             own.push((resource::NCPUS, facts.ncpus.to_string()));
             own.push((resource::MEM, Size::from_bytes(facts.mem_bytes).to_string()));
         }
         let key = node::RESOURCES_AVAILABLE;
         let own = own.iter().map(|(resource, value)| Entry { key, resource, value: value.as_bytes() });
-        self.available = own.chain(attributes.iter().filter(|entry| entry.key == key)).collect();
+        let reported = facts.iter().flat_map(|facts| entries(&facts.resources));
+        let offered = reported.chain(own).chain(attributes.iter());
+        self.available = offered.filter(|entry| entry.key == key).collect();
         self.capacity = Amounts::from_fn(|name| self.available.amount(key, name).unwrap_or(0));
-        self.offline = attributes.text(node::STATE) == Some("offline");
         (self.attributes, self.facts) = (attributes, facts);
+        self.offline = self.attributes.text(node::STATE) == Some("offline") || self.ailment().is_some();
+    }
+
+    /// Why its MOM takes no new jobs.
+    pub fn ailment(&self) -> Option<&str> {
+        self.facts.as_ref().map(|facts| facts.ailment.as_str()).filter(|ailment| !ailment.is_empty())
+    }
+
+    /// Names the space that its `scratch_shared` is part of.
+    pub fn volume(&self) -> &str {
+        let shared = self.facts.as_ref().map(|facts| facts.shared_volume.as_str());
+        shared.filter(|volume| !volume.is_empty()).unwrap_or(&self.name)
     }
 }
 
@@ -81,25 +93,25 @@ impl State {
     pub(crate) fn register_node(&mut self, RegisterNode { name, facts }: RegisterNode) {
         let name = Name::from(name);
         let node = self.nodes.entry(name.clone()).or_insert_with(|| Node::new(name));
+        // A copy, since decoded bytes keep the whole buffer that they came from alive.
+        let facts = facts.map(|facts| NodeFacts { resources: facts.resources.to_vec().into(), ..facts });
         node.define(node.attributes.clone(), facts);
     }
 
     pub(crate) fn occupy(&mut self, job: &Job) {
-        let Some(execution) = &job.execution else { return };
-        for (seat, chunk) in execution.seats.iter().zip(job.class.demand.each_chunk()) {
+        for (seat, amounts) in job.holdings() {
             let node = self.nodes.get_mut(&seat.node).expect("a node with jobs is not deleted");
-            node.load.add(chunk.amounts, job.class.demand.place.exclusive);
-            *node.jobs.entry(job.id).or_default() += chunk.amounts.ncpus();
+            node.load.add(amounts, job.class.demand.place.exclusive);
+            *node.jobs.entry(job.id).or_default() += amounts.ncpus();
             node.free_slots.remove(seat.slot..seat.slot + 1);
         }
     }
 
     pub(crate) fn vacate(&mut self, job: &Job) {
-        let Some(execution) = &job.execution else { return };
-        for (seat, chunk) in execution.seats.iter().zip(job.class.demand.each_chunk()) {
+        for (seat, amounts) in job.holdings() {
             let node = self.nodes.get_mut(&seat.node).expect("a node with jobs is not deleted");
             let Load { assigned, chunks, .. } = node.load;
-            node.load = Load { assigned: assigned - chunk.amounts, chunks: chunks - 1, exclusive: false };
+            node.load = Load { assigned: assigned - amounts, chunks: chunks - 1, exclusive: false };
             node.jobs.remove(&job.id);
             node.free_slots.insert(seat.slot..seat.slot + 1);
         }

@@ -4,7 +4,7 @@ use bstr::ByteSlice;
 use qorum_common::{
     attribute::{Attributes, Entry, Key, Kind, job, queue, server},
     error, limits,
-    resource::{self, Resource, Role},
+    resource::{self, Resource},
     select::{Chunk, Select},
     size::Size,
 };
@@ -87,12 +87,15 @@ impl Rules<'_> {
             }
         };
 
+        let pmem = resource::find(resource::PMEM).expect("built in");
+        let pmem = value(pmem.name).or_else(|| self.job_default(pmem)).and_then(|pmem| pmem.parse().ok());
+        select.0.iter_mut().for_each(|chunk| infer_mem(chunk, pmem));
         for resource in in_chunks() {
             if let Some(default) = self.chunk_default(resource) {
-                let lacking = select.0.iter_mut().filter(|chunk| chunk.get(resource.name).is_none());
+                let lacking = select.0.iter_mut().filter(|chunk| !settles(chunk, resource));
                 lacking.for_each(|chunk| chunk.resources.push((resource, default.clone())));
             }
-            if resource.role == Role::Consumed || resource.name == resource::MPIPROCS {
+            if resource.has_total() {
                 added.extend(total(&select, resource)?.map(|total| (resource.name, total)));
             }
         }
@@ -104,6 +107,13 @@ impl Rules<'_> {
         if default_walltime {
             let most = || self.maximum(walltime).map(|most| most.to_str_lossy().into_owned());
             added.extend(self.job_default(walltime).or_else(most).map(|default| (walltime.name, default)));
+        }
+        for name in
+            [resource::CPUT, resource::PMEM, resource::PVMEM].into_iter().filter(|name| value(name).is_none())
+        {
+            let limit = resource::find(name).expect("built in");
+            let most = || self.maximum(limit).map(|most| most.to_str_lossy().into_owned());
+            added.extend(self.job_default(limit).or_else(most).map(|default| (name, default)));
         }
         if value(place.name).is_none() {
             let usual = || if implicit_select { IMPLICIT_PLACE } else { "free" }.to_owned();
@@ -142,6 +152,25 @@ impl Rules<'_> {
         }
         Ok(())
     }
+}
+
+/// `pmem` times its processes, or else its `vmem`, stands in for a chunk's missing `mem`.
+fn infer_mem(chunk: &mut Chunk, pmem: Option<Size>) {
+    let processes = || chunk.amount(resource::MPIPROCS).or(chunk.amount(resource::NCPUS)).unwrap_or(1).max(1);
+    let from_pmem = pmem.and_then(|pmem| Size::total([(pmem, processes() as u32)]));
+    let inferred = from_pmem.map(|mem| mem.to_string()).or(chunk.get(resource::VMEM).map(String::from));
+    if let Some(mem) = inferred.filter(|_| chunk.get(resource::MEM).is_none()) {
+        chunk.resources.push((resource::find(resource::MEM).expect("built in"), mem));
+    }
+}
+
+/// Whether a chunk needs no default for a resource. One kind of scratch stands for all.
+fn settles(chunk: &Chunk, resource: &Resource) -> bool {
+    let is_scratch = |resource: &Resource| resource.name.starts_with("scratch_");
+    chunk
+        .resources
+        .iter()
+        .any(|(named, _)| named.name == resource.name || (is_scratch(named) && is_scratch(resource)))
 }
 
 /// Takes out what [`Rules::complete`] derived, so that it can be derived afresh.

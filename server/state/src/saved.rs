@@ -8,12 +8,12 @@ use qorum_common::{
     job_id::JobId,
 };
 use qorum_proto::{
-    SavedAnswer, SavedBulk, SavedHeader, SavedJob, SavedNode, SavedQueue, StateRecord, saved_job,
+    Boot, SavedAnswer, SavedBulk, SavedHeader, SavedJob, SavedNode, SavedQueue, StateRecord, saved_job,
     state_record::Kind,
 };
 
 use crate::{
-    Answer, Array, Class, Digest, Execution, Job, Name, Node, Refusals, Seat, State, bulk::Bulk,
+    Answer, Array, Class, Digest, Execution, Job, Name, Node, Pace, Refusals, Seat, State, bulk::Bulk,
     ranges::Ranges,
 };
 
@@ -36,7 +36,7 @@ impl State {
         });
         let nodes = self.nodes.values().map(|node| {
             let (name, attributes) = (node.name.to_string(), node.attributes.packed().clone());
-            Kind::Node(SavedNode { name, attributes, facts: node.facts, last_used: node.last_used })
+            Kind::Node(SavedNode { name, attributes, facts: node.facts.clone(), last_used: node.last_used })
         });
         let jobs = self.jobs.iter().map(|job| Kind::Job(save_job(job)));
         let answers = self.answers.generations.iter().flat_map(|(generation, answers)| {
@@ -120,12 +120,20 @@ impl State {
                     Some(Seat { node: self.nodes.get(name.as_str())?.name.clone(), slot })
                 };
                 let seats = saved.nodes.iter().zip(saved.slots).map(seat).collect::<Option<_>>()?;
-                let failed_node = saved.failed_node.map(Name::from);
+                let holder = |boot: Boot| (Name::from(boot.node), Name::from(boot.id));
                 Some(Arc::new(Execution {
                     started: saved.started,
-                    boot_id: saved.boot_id,
                     seats,
-                    failed_node,
+                    holders: saved.holders.into_iter().map(holder).collect(),
+                    verdict: saved.verdict,
+                    is_superseded: saved.is_superseded,
+                    used: saved.used,
+                    pace: match (saved.is_suspended, saved.is_resuming) {
+                        (false, _) => Pace::Running,
+                        (true, false) => Pace::Suspended,
+                        (true, true) => Pace::Resuming,
+                    },
+                    notices: saved.notices.into(),
                 }))
             }
             None => None,
@@ -143,6 +151,7 @@ impl State {
             id: JobId { sequence: saved.sequence, index: saved.index },
             class: self.jobs.known_class(&class).unwrap_or_else(|| Arc::new(class)),
             held: crate::job::is_held(&attributes),
+            interactive: attributes.is_true(job::INTERACTIVE),
             attributes,
             program: Digest::from_bytes(&saved.program),
             environment: Digest::from_bytes(&saved.environment),
@@ -185,10 +194,19 @@ fn save_job(job: &Job) -> SavedJob {
         deleted_by: job.deleted_by.as_deref().map(str::to_owned),
         execution: job.execution.as_ref().map(|execution| saved_job::Execution {
             started: execution.started,
-            boot_id: execution.boot_id.clone(),
             nodes: execution.seats.iter().map(|seat| seat.node.to_string()).collect(),
             slots: execution.seats.iter().map(|seat| seat.slot).collect(),
-            failed_node: execution.failed_node.as_deref().map(str::to_owned),
+            holders: execution
+                .holders
+                .iter()
+                .map(|(node, id)| Boot { node: node.to_string(), id: id.to_string() })
+                .collect(),
+            verdict: execution.verdict.clone(),
+            is_superseded: execution.is_superseded,
+            used: execution.used.clone(),
+            is_suspended: execution.pace != Pace::Running,
+            is_resuming: execution.pace == Pace::Resuming,
+            notices: execution.notices.iter().cloned().collect(),
         }),
         array: job.array.as_ref().map(|array| saved_job::Array {
             waiting: array.waiting.iter().flat_map(|range| [range.start, range.end]).collect(),

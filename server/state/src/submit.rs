@@ -33,6 +33,14 @@ impl State {
         }
         let (queue, rules) = self.destination(&submission.destination)?;
         let array = self.array_of(&asked)?;
+        if asked.is_true(job::INTERACTIVE) {
+            if array.is_some() {
+                return Err(
+                    error::ILLEGAL_VALUE.because("an array cannot be interactive: leave out -I or -J")
+                );
+            }
+            asked.set(job::RERUNNABLE, "False");
+        }
         let id = JobId::whole(self.next_sequence);
         let asked = with_origin(&asked, caller, &submission.workdir, id.sequence, array.is_some())?;
         let completed = rules.complete(&asked)?;
@@ -59,6 +67,7 @@ impl State {
             run_count: 0,
             failed_launches: 0,
             held: false,
+            interactive: false,
             implicit_select: completed.implicit_select,
             default_walltime: completed.default_walltime,
             deleted_by: None,

@@ -72,7 +72,7 @@ pub fn alteration(jobs: &str, words: &str) -> ask::Kind {
     change_jobs(jobs, job_action::Kind::Alter(job_action::Alter { settings: settings(words) }))
 }
 
-fn change_jobs(jobs: &str, kind: job_action::Kind) -> ask::Kind {
+pub fn change_jobs(jobs: &str, kind: job_action::Kind) -> ask::Kind {
     let jobs = jobs.split_whitespace().map(str::to_owned).collect();
     ask::Kind::ChangeJobs(ChangeJobs { jobs, action: Some(JobAction { kind: Some(kind) }) })
 }
@@ -97,7 +97,7 @@ impl Site {
         let mut site =
             Self { state: State::found(1, "head", Vec::new()), time: 1_000, events: Vec::new(), requests: 0 };
         for number in 1..=count {
-            let facts = Some(NodeFacts { ncpus, mem_bytes: 8 << 30, physical_cpus: ncpus });
+            let facts = Some(NodeFacts { ncpus, mem_bytes: 8 << 30, ..NodeFacts::default() });
             site.apply(command::Kind::RegisterNode(RegisterNode { name: format!("n{number}"), facts }));
         }
         site
@@ -142,17 +142,15 @@ impl Site {
         JobId::whole(self.state.next_sequence - 1)
     }
 
-    /// Its node reports the end of a job's current run.
+    /// Its first node reports the end of a job's current run.
     pub fn end(&mut self, id: JobId, outcome: Outcome, exit_status: i32) {
-        let job = self.state.jobs.get(id).expect("the job is live");
-        let node = job.first_node().expect("the job is running").to_string();
-        let end = End {
-            run: Some(job.run().into()),
-            outcome: outcome.into(),
-            exit_status,
-            usage: None,
-            note: "why".into(),
-        };
-        self.apply(command::Kind::EndRuns(EndRuns { node, ends: vec![end] }));
+        let node = self.state.jobs.get(id).and_then(|job| job.first_node()).expect("the job is running");
+        let end = End { outcome: outcome.into(), exit_status, note: "why".into(), ..End::default() };
+        self.end_on(&node.clone(), id, end);
+    }
+
+    pub fn end_on(&mut self, node: &str, id: JobId, end: End) {
+        let run = self.state.jobs.get(id).map(|job| job.run().into());
+        self.apply(command::Kind::EndRuns(EndRuns { node: node.into(), ends: vec![End { run, ..end }] }));
     }
 }

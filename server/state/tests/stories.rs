@@ -13,7 +13,7 @@ use qorum_state::{
 
 fn start(site: &mut Site, id: JobId, nodes: &str) {
     let nodes = nodes.split(' ').map(str::to_owned).collect();
-    let starts = vec![Start { sequence: id.sequence, index: id.index, nodes, boot_id: "boot".into() }];
+    let starts = vec![Start { sequence: id.sequence, index: id.index, nodes, boots: Vec::new() }];
     site.apply(command::Kind::StartRuns(StartRuns { starts }));
 }
 
@@ -245,9 +245,9 @@ fn a_job_that_loses_a_later_node_is_requeued_once_its_first_node_lets_go() {
     start(&mut site, id, "n1 n2");
     site.apply(command::Kind::FailNode(qorum_proto::FailNode { name: "n2".into() }));
     assert!(
-        site.events.iter().any(|event| matches!(event, Event::Superseded { node, .. } if &**node == "n1"))
+        site.events.iter().any(|event| matches!(event, Event::Kill { node, kill, .. } if &**node == "n1" && kill.superseded))
     );
-    assert_eq!(state_of(&site, id), Some(JobState::Running));
+    assert_eq!(state_of(&site, id), Some(JobState::Exiting));
     site.end(id, Outcome::Exited, 0);
     assert_eq!(state_of(&site, id), Some(JobState::Queued));
 }

@@ -149,6 +149,7 @@ fn capacity_cells(node: &Attributes) -> Vec<Cell<'_>> {
 
 fn use_cells(node: &Attributes) -> Vec<Cell<'_>> {
     let jobs = jobs_in_slots(node.get(node::JOBS).unwrap_or_default());
+    let suspended = node.integer(node::SUSPENDED_JOBS).unwrap_or(0).unsigned_abs();
     let free_of_total = |resource| {
         let [total, assigned] = [node::RESOURCES_AVAILABLE, node::RESOURCES_ASSIGNED]
             .map(|key| node.amount(key, resource).unwrap_or(0));
@@ -159,8 +160,8 @@ fn use_cells(node: &Attributes) -> Vec<Cell<'_>> {
     let free = Scaled { amount: total.amount.saturating_sub(assigned.amount), ..total };
     vec![
         ("njobs", "Total Jobs", 6, Value::Number(jobs.len() as u64)),
-        ("run", "Running Jobs", 5, Value::Number(jobs.len() as u64)),
-        ("susp", "Suspended Jobs", 6, Value::Number(0)),
+        ("run", "Running Jobs", 5, Value::Number((jobs.len() as u64).saturating_sub(suspended))),
+        ("susp", "Suspended Jobs", 6, Value::Number(suspended)),
         ("mem(f/t)", "mem f/t", 12, Value::Amount(format!("{}/{}", short(free), short(total)))),
         ("ncpus(f/t)", "ncpus f/t", 7, free_of_total(resource::NCPUS)),
         ("nmics(f/t)", "nmics f/t", 7, Value::Amount("0/0".into())),

@@ -1,10 +1,6 @@
 //! `-W block=true`: waits for the job, and takes its exit status.
 
-use std::{
-    process,
-    sync::{Mutex, PoisonError},
-    thread,
-};
+use std::sync::{Mutex, PoisonError};
 
 use bstr::ByteSlice;
 use nix::sys::signal::{SigSet, Signal};
@@ -15,8 +11,9 @@ use qorum_proto::{
     request::Body,
 };
 
-use crate::{change_jobs, console::Console, failure::Failure, request};
+use crate::{call::terminal, change_jobs, console::Console, failure::Failure, request};
 
+pub const INTERRUPTIONS: [Signal; 3] = [Signal::SIGINT, Signal::SIGQUIT, Signal::SIGTERM];
 const INTERRUPTED_STATUS: u8 = 2;
 const DELETED_STATUS: u8 = 3;
 const DELETED_SUBSTATE: i64 = 91;
@@ -25,13 +22,14 @@ const DELETED_SUBSTATE: i64 = 91;
 static EXITING: Mutex<()> = Mutex::new(());
 
 pub fn wait(console: &mut Console, id: String) -> Result<(), Failure> {
-    delete_on_interrupt(id.clone());
+    // A hang-up leaves it running, since nobody chose that.
+    delete_on(INTERRUPTIONS, id.clone());
     console.out.flush()?;
     let fields = [job::EXIT_STATUS, job::SUBSTATE, job::COMMENT];
     let query =
         Query { operands: vec![id.clone()], await_end: true, ..request::query(Object::Job, Some(&fields)) };
     let row = console.ask(Body::Query(query))?.rows.pop().unwrap_or_default();
-    drop(EXITING.lock().unwrap_or_else(PoisonError::into_inner));
+    unless_interrupted();
     console.status = status(&id, &Attributes::from_packed(row.attributes))?;
     Ok(())
 }
@@ -42,35 +40,37 @@ fn status(id: &str, job: &Attributes) -> Result<u8, Failure> {
         Some(0) => Ok(0),
         // As in PBS, the low byte: 15 for a job that SIGTERM ended.
         Some(status) => Ok((status as u8).max(1)),
-        None => {
-            let comment = job.get(job::COMMENT).unwrap_or(b"Job was deleted").to_str_lossy();
-            let message = match comment.split_once(" and terminated by ") {
-                Some((_, user)) => format!("{id} Job to be deleted at request of {user}"),
-                None => format!("{id} {comment}"),
-            };
-            Err(Failure::new(DELETED_STATUS, message, ""))
-        }
+        None => Err(never_ran(id, job)),
     }
 }
 
-/// As in PBS, whoever stops the wait stops the job. A hang-up leaves it running, since nobody chose that.
-fn delete_on_interrupt(id: String) {
-    let signals = SigSet::from_iter([Signal::SIGINT, Signal::SIGQUIT, Signal::SIGTERM]);
-    let watch = move || {
-        let Ok(signal) = signals.wait() else { return };
-        let _exiting = EXITING.lock();
+/// For a job that was deleted, or could not be started.
+pub fn never_ran(id: &str, job: &Attributes) -> Failure {
+    let comment = job.get(job::COMMENT).unwrap_or(b"Job was deleted").to_str_lossy();
+    let message = match comment.split_once(" and terminated by ") {
+        Some((_, user)) => format!("{id} Job to be deleted at request of {user}"),
+        None => format!("{id} {comment}"),
+    };
+    Failure::new(DELETED_STATUS, message, "")
+}
+
+/// As in PBS, whoever stops the wait stops the job.
+pub fn delete_on(signals: impl IntoIterator<Item = Signal>, id: String) {
+    terminal::on_signal(SigSet::from_iter(signals), move |signal| {
+        std::mem::forget(EXITING.lock());
         let mut console = Console::new(&super::MANUAL);
         let message = format!("wait for job {id} interrupted by signal {}", signal as i32);
         console.report(Failure::new(INTERRUPTED_STATUS, message, "the job is being deleted"));
         if let Err(failure) = change_jobs::run(&mut console, vec![id], Kind::Delete(Delete::default())) {
             console.report(failure);
         }
-        process::exit(INTERRUPTED_STATUS.into());
-    };
-    // The thread inherits the mask. Without it, the signals must keep their usual effect.
-    if signals.thread_block().is_ok() && thread::Builder::new().spawn(watch).is_err() {
-        let _ = signals.thread_unblock();
-    }
+        INTERRUPTED_STATUS
+    });
+}
+
+/// Never returns while an interruption is deleting the job.
+pub fn unless_interrupted() {
+    drop(EXITING.lock().unwrap_or_else(PoisonError::into_inner));
 }
 
 #[cfg(test)]

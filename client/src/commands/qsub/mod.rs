@@ -3,6 +3,7 @@
 mod block;
 mod directives;
 mod environment;
+mod interactive;
 mod options;
 mod script;
 
@@ -14,6 +15,7 @@ use qorum_proto::{Program, Setting, Submit, request::Body};
 
 use crate::{
     arguments::Arguments,
+    call::x11::Forwarding,
     console::{Console, Manual},
     failure::Failure,
     output::table,
@@ -26,23 +28,28 @@ use script::Script;
 pub const MANUAL: Manual = Manual {
     name: "qsub",
     summary: "Submit a job",
-    usage: "qsub [-A account] [-C prefix] [-e path] [-h] [-j oe|eo|n] [-J range[%N]] [-l resource_list]
-            [-m mail_points] [-M addresses] [-N name] [-o path] [-p priority] [-P project]
-            [-q destination] [-r y|n] [-S shells] [-v variables] [-V] [-W name=value] [-z]
-            [script | - | -- command [argument...]]",
+    usage: "qsub [-A account] [-C prefix] [-e path] [-h] [-I [-X]] [-j oe|eo|n] [-J range[%N]] [-k keep]
+            [-l resource_list] [-m mail_points] [-M addresses] [-N name] [-o path] [-p priority]
+            [-P project] [-q destination] [-r y|n] [-R remove] [-S shells] [-v variables] [-V]
+            [-W name=value] [-z] [script | - | -- command [argument...]]",
     help: "\
 Without a script or a command, the script is read from standard input. Lines that start with #PBS,
 before the script's first command, give options too; the command line overrides them.
   -N NAME        the job's name
   -q QUEUE       its queue
-  -l LIST        resources: select=2:ncpus=4:mem=8gb, place, ncpus, mem, walltime=01:30:00
+  -l LIST        resources: select=2:ncpus=4:mem=8gb:ngpus=1:scratch_local=10gb, place, walltime=01:30:00
   -o, -e PATH    the file or folder for standard output, or standard error
   -j oe|eo       both streams to the output file, or to the error file
+  -k o|e|oe[d]   write those streams as the job runs: to your home folder, or with d to their paths
+  -R o|e|oe      drop those streams if the job succeeds
+  -I             run a shell, or the command, on this terminal; -X forwards X11 too
   -J RANGE       an array: 1-100, 2-20:2 or 3,18,40; with %N, at most N subjobs run at once
   -v LIST, -V    pass variables (NAME or NAME=value), or the whole environment
   -S SHELL       the shell that runs the script
   -h             hold the job until qrls
   -W block=true  wait for the job, and exit with its status
+  -W stagein=LOCAL@HOST:PATH, -W stageout=LOCAL@HOST:PATH  copy files before it starts, or after it ends
+  -W sandbox=PRIVATE, -W umask=022  start it in a folder of its own; let others read its files
   -r y|n         whether it is queued again if its node loses it
   -A, -P, -p, -m, -M  account, project, priority and mail settings, which are only recorded
   -C PREFIX      another mark for directives
@@ -52,6 +59,7 @@ Examples:
   qsub -l select=1:ncpus=4:mem=8gb -l walltime=02:00:00 job.sh
   qsub -J 1-100%10 -j oe -o logs/ sweep.sh
   qsub -W block=true -- /bin/hostname
+  qsub -I -l select=1:ncpus=2:mem=4gb
 ",
 };
 
@@ -62,7 +70,7 @@ pub fn run(words: Vec<OsString>, console: &mut Console) -> Result<(), Failure> {
     let recorded = words.join(" ".as_ref()).into_vec();
     let Arguments { options, operands, after_dashes } = Arguments::parse(words, options::LETTERS)?;
     let mut options = Options::from_command_line(options)?;
-    let (program, default_name) = program(&operands, after_dashes, &mut options)?;
+    let (mut program, default_name) = program(&operands, after_dashes, &mut options)?;
     let workdir = workdir::current()?;
 
     let mut settings = Vec::from_iter(default_name.map(|name| set_on_job(job::NAME, name.as_bytes())));
@@ -71,6 +79,14 @@ pub fn run(words: Vec<OsString>, console: &mut Console) -> Result<(), Failure> {
             .then(|| set_on_job(job::SUBMIT_ARGUMENTS, table::start(&recorded, RECORDED_BYTES))),
     );
     let (chosen, blocks) = options.settings(&workdir)?;
+    let is_interactive = options.is_interactive();
+    if is_interactive {
+        // Only its directives count.
+        program.script.clear();
+    } else if options.get('X').is_some() {
+        return Err(Failure::usage("X11 forwarding possible only for interactive jobs", "add -I"));
+    }
+    let x11 = options.get('X').map(|_| Forwarding::from_environment()).transpose()?;
     settings.extend(chosen);
     check_size(&settings)?;
 
@@ -82,6 +98,9 @@ pub fn run(words: Vec<OsString>, console: &mut Console) -> Result<(), Failure> {
         workdir: workdir.into_os_string().into_vec().into(),
     };
     let id = console.ask(Body::Submit(submit)).map_err(|refusal| options.blame(refusal))?.job;
+    if is_interactive {
+        return interactive::attend(console, &id, x11);
+    }
     if options.value('z').is_none() {
         console.out.line(&id);
     }
@@ -99,6 +118,7 @@ fn program(
             let arguments = command.into_iter().map(|word| word.into_vec().into()).collect();
             return Ok((Program { arguments, ..Program::default() }, None));
         }
+        ([], None) if options.is_interactive() => return Ok((Program::default(), None)),
         ([], None) => Script::from_stdin()?,
         ([dash], None) if dash == "-" => Script::from_stdin()?,
         ([file], None) => Script::from_file(Path::new(file))?,

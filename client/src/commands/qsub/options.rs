@@ -6,7 +6,10 @@
 use std::{collections::BTreeMap, path::Path};
 
 use bstr::ByteSlice;
-use qorum_common::{attribute::job, error, quoted, resource};
+use qorum_common::{
+    attribute::{Kind, job},
+    error, quoted, resource,
+};
 use qorum_proto::Setting;
 
 use super::{
@@ -57,7 +60,11 @@ impl Options {
 
     fn add(&mut self, given: Vec<(char, Vec<u8>)>, place: Option<&str>) -> Result<(), Failure> {
         for (letter, value) in given {
-            let value = if letter == 'h' { b"u".to_vec() } else { value };
+            let (letter, value) = match letter {
+                'h' => (letter, b"u".to_vec()),
+                'I' => ('W', b"interactive=true".to_vec()),
+                _ => (letter, value),
+            };
             for option in JobOption::parse(letter, value)? {
                 let key = (letter, option.name.to_ascii_lowercase());
                 let yields_to =
@@ -76,6 +83,13 @@ impl Options {
 
     pub fn value(&self, letter: char) -> Option<&[u8]> {
         self.get(letter).map(|given| given.option.value.as_slice())
+    }
+
+    pub fn is_interactive(&self) -> bool {
+        let given = self.0.get(&('W', "interactive".into()));
+        given.is_some_and(|given| {
+            Kind::Boolean.canonical(&given.option.value).is_ok_and(|value| value == b"True")
+        })
     }
 
     /// Adds the option that the server's refusal is about, and its line of the script.
@@ -195,7 +209,7 @@ mod tests {
             ("-N two words", 1, "directive error: -N two words"),
             ("-A 'open", 1, "directive error: -A 'open"),
             ("-Z", 1, "invalid option -- 'Z'"),
-            ("-k oe", 1, "option -k is not supported"),
+            ("-c n", 1, "option -c is not supported"),
             ("-j both", 2, "illegal -j value"),
             ("-l walltime=soon", 166, "Illegal attribute or resource value Resource_List.walltime"),
         ] {

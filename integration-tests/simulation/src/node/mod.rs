@@ -77,7 +77,7 @@ impl Node {
             return;
         }
         note!(world, "{} starts its MOM", self.host());
-        let facts = NodeFacts { ncpus: self.ncpus, mem_bytes: 8 << 30, physical_cpus: self.ncpus };
+        let facts = NodeFacts { ncpus: self.ncpus, mem_bytes: 8 << 30, ..NodeFacts::default() };
         let recovered = self.supervisors.iter().map(|(run, supervisor)| (*run, supervisor.end()));
         let table = Table::new(format!("boot{}", self.boots), facts, self.saved_stamp, recovered);
         self.mom = Some(Mom { table, link: None, next_tick: None });
@@ -202,8 +202,7 @@ impl Node {
             Action::SaveStamp(stamp) => self.saved_stamp = Some(stamp),
             Action::DropLink => self.hang_up(world),
             Action::Start(run, plan) => {
-                let supervisor =
-                    Supervisor::launch(world, self.index, run, &plan, world.now() - self.booted)?;
+                let supervisor = Supervisor::launch(world, self.index, run, &plan)?;
                 self.supervisors.insert(run, supervisor);
             }
             Action::Instruct(run, instruction) => self.supervisor(run).obey(world, instruction)?,
@@ -211,10 +210,6 @@ impl Node {
             // An idle supervisor's record still names its last run, and the next MOM finds that.
             Action::Release(_) if world.chance(10) => {}
             Action::Release(run) => drop(self.supervisors.remove(&run)),
-            Action::Measure(runs) => {
-                let readings = runs.into_iter().map(|run| (run, table::Reading::default())).collect();
-                self.after(world, 20, Timer::Table(Box::new(table::Event::Measured(readings))));
-            }
         }
         Ok(())
     }

@@ -20,7 +20,7 @@ const DEAF_JOB_MILLIS: Millis = 40_000;
 #[derive(Clone, Copy)]
 pub enum Step {
     FailToLaunch,
-    Announce { started_millis: u64 },
+    Announce,
     Exit,
     Deliver,
     Die,
@@ -29,6 +29,8 @@ pub enum Step {
 enum Stage {
     Launching,
     Running,
+    /// As a sister, which runs nothing of its own.
+    Ready,
     Exited(End),
     Ended(End),
 }
@@ -44,12 +46,20 @@ pub struct Supervisor {
 }
 
 impl Supervisor {
-    pub fn launch(world: &mut World, node: usize, run: Run, plan: &RunPlan, uptime: Millis) -> Verdict<Self> {
+    pub fn launch(world: &mut World, node: usize, run: Run, plan: &RunPlan) -> Verdict<Self> {
         let is_deaf = !world.is_calm() && world.rng.u32(..300) == 0;
         let mut supervisor =
             Self { node, run, stage: Stage::Launching, is_superseded: false, is_deaf, latest_news: None };
         if world.chance(3) {
             supervisor.after(world, 1, Step::FailToLaunch);
+            return Ok(supervisor);
+        }
+        if plan.launch.as_ref().is_some_and(|launch| launch.is_sister) {
+            world.counts.count("sisters launched");
+            world.referee.runs.see_sister(Host::Node(node), run)?;
+            supervisor.stage = Stage::Ready;
+            let takes = world.any_time(2000);
+            supervisor.after(world, takes, Step::Announce);
             return Ok(supervisor);
         }
         note!(world, "{} starts {run}", Host::Node(node));
@@ -64,7 +74,7 @@ impl Supervisor {
             true => world.rng.u64(8000..20_000),
             false => world.any_time(15_000),
         };
-        supervisor.after(world, 100, Step::Announce { started_millis: uptime });
+        supervisor.after(world, 100, Step::Announce);
         supervisor.after(world, lasts, Step::Exit);
         Ok(supervisor)
     }
@@ -86,6 +96,7 @@ impl Supervisor {
                 let delay = world.any_time(u64::from(kill.delay_seconds) * 1000 + 100);
                 match self.stage {
                     Stage::Running if !self.is_deaf => self.after(world, delay, Step::Exit),
+                    Stage::Ready => self.after(world, delay, Step::Exit),
                     Stage::Exited(_) if self.is_superseded => self.after(world, 0, Step::Deliver),
                     _ => {}
                 }
@@ -111,10 +122,14 @@ impl Supervisor {
 
     /// The End that is salvaged from its record.
     fn die(&self, world: &mut World) -> End {
-        world.referee.runs.see_exit(self.run, None);
+        if matches!(self.stage, Stage::Running) {
+            world.referee.runs.see_exit(self.run, None);
+        }
         match &self.stage {
             Stage::Exited(end) | Stage::Ended(end) => end.clone(),
-            Stage::Launching | Stage::Running => failure(self.run, Outcome::Lost, "its supervisor is gone"),
+            Stage::Launching | Stage::Running | Stage::Ready => {
+                failure(self.run, Outcome::Lost, "its supervisor is gone")
+            }
         }
     }
 
@@ -125,9 +140,8 @@ impl Supervisor {
             (Stage::Launching, Step::FailToLaunch) => {
                 News::Ended(failure(run, Outcome::NotLaunched, "no home"))
             }
-            (Stage::Running, Step::Announce { started_millis }) => {
-                News::Underway(RunUnderway { started_millis, ..RunUnderway::default() })
-            }
+            (Stage::Running | Stage::Ready, Step::Announce) => News::Underway(RunUnderway::default()),
+            (Stage::Ready, Step::Exit) => News::Ended(End { run: Some(run.into()), ..End::default() }),
             (Stage::Running, Step::Exit) => self.exit(world),
             (Stage::Running, Step::Die) => News::Ended(self.die(world)),
             (Stage::Exited(end), Step::Deliver) => {
@@ -162,6 +176,6 @@ impl Supervisor {
         if self.is_superseded || world.has_bug(Bug::DeliverWithoutLease) {
             self.after(world, 1, Step::Deliver);
         }
-        News::Exited(RunExited { exit_status, usage: None })
+        News::Exited(RunExited { exit_status, usage: None, awaits_delivery: true })
     }
 }

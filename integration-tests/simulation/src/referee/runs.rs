@@ -23,7 +23,7 @@ const FORCED: i32 = 265;
 pub struct Runs {
     /// As the log has them.
     placed: BTreeMap<Run, Arc<Job>>,
-    deleted: BTreeSet<Run>,
+    killed: BTreeSet<Run>,
     superseded: BTreeSet<Run>,
     /// Their CPUs were given away without waiting for their nodes.
     written_off: BTreeSet<Run>,
@@ -31,6 +31,7 @@ pub struct Runs {
     /// As the nodes have them.
     started: BTreeSet<Run>,
     running: BTreeSet<Run>,
+    sisters: BTreeSet<(Run, String)>,
     statuses: BTreeMap<Run, i32>,
 }
 
@@ -40,7 +41,7 @@ fn runs_of(job: JobId) -> std::ops::RangeInclusive<Run> {
 
 /// The CPUs that a job holds on a node.
 fn share(job: &Job, node: &str) -> u64 {
-    let seats = job.execution.iter().flat_map(|execution| &execution.seats);
+    let seats = job.execution.iter().flat_map(|execution| execution.seats.iter());
     let chunks = seats.zip(job.class.demand.each_chunk()).filter(|(seat, _)| *seat.node == *node);
     chunks.map(|(_, chunk)| chunk.amounts.ncpus()).sum()
 }
@@ -74,11 +75,17 @@ impl Runs {
                     counts.count("requeued jobs placed again");
                 }
             }
-            Event::Kill { run, .. } => drop(self.deleted.insert(*run)),
-            Event::Superseded { run, .. } => {
+            Event::Kill { run, kill, .. } => {
+                self.killed.insert(*run);
+                self.superseded.extend(kill.superseded.then_some(*run));
+            }
+            Event::WrittenOff { node, run } => {
                 counts.count("runs taken from a silent node");
-                self.superseded.insert(*run);
-                self.written_off.insert(*run);
+                self.killed.insert(*run);
+                if self.placed[run].first_node() == Some(node) {
+                    self.superseded.insert(*run);
+                    self.written_off.insert(*run);
+                }
             }
             Event::Finished(job) if job.execution.is_some() => self.check_ending(job)?,
             _ => {}
@@ -93,7 +100,7 @@ impl Runs {
             Some(LOST) => true,
             Some(FORCED) => {
                 self.written_off.insert(run);
-                self.deleted.contains(&run)
+                self.killed.contains(&run)
             }
             Some(status) => self.statuses.get(&run) == Some(&status) && !self.superseded.contains(&run),
         };
@@ -112,6 +119,10 @@ impl Runs {
         let job = &self.placed[&run];
         let program = qorum_server::digest(&[plan.program.clone().unwrap_or_default().encode_to_vec()]);
         require!(program == job.program, ScriptIsStored, "{run} starts with another job's script");
+
+        let mut sisters = job.execution.iter().flat_map(|execution| execution.holders.keys());
+        let are_ready = sisters.all(|node| **node == here || self.sisters.contains(&(run, node.to_string())));
+        require!(are_ready, OnlyCommittedOrders, "{host} starts {run} before all of its sisters have it");
 
         require!(!self.started.contains(&run), NoRunStartsTwice, "{host} starts {run} again");
         let may_start = job.attributes.get(job::RERUNNABLE) != Some(b"False")
@@ -132,9 +143,20 @@ impl Runs {
         Ok(())
     }
 
+    pub fn see_sister(&mut self, host: Host, run: Run) -> Verdict {
+        let here = host.to_string();
+        let is_placed = self.placed.get(&run).is_some_and(|job| job.is_held_by(&here));
+        require!(is_placed, OnlyCommittedOrders, "{host} joins {run}, which the log has not put there");
+        self.sisters.insert((run, here));
+        Ok(())
+    }
+
     pub fn see_kill(&self, run: Run) -> Verdict {
-        let is_ordered = self.deleted.contains(&run) || self.superseded.contains(&run);
-        require!(is_ordered, OnlyCommittedOrders, "{run} is killed, though neither deleted nor superseded");
+        require!(
+            self.killed.contains(&run),
+            OnlyCommittedOrders,
+            "{run} is killed, though the log does not say so"
+        );
         Ok(())
     }
 

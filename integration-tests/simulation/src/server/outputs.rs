@@ -124,6 +124,7 @@ impl Running<'_> {
             Output::Unavailable(ticket, _) => self.answer(ticket, Reply::Unavailable),
             Output::Status(..) => {}
             Output::Orders(link, stamp, orders) => self.send_orders(link, stamp, &orders)?,
+            Output::InteractiveStarted(_) => {}
             Output::CloseLink(link) => {
                 if let Some(to) = self.process.links.remove(&link) {
                     self.world.stream(StreamId { link, from: me, to }, Packet::Closed(link));
@@ -188,7 +189,9 @@ impl Running<'_> {
     fn send_orders(&mut self, link: LinkId, stamp: Stamp, batch: &[Order]) -> Verdict {
         let Some(&to) = self.process.links.get(&link) else { return Ok(()) };
         let has_kill = batch.iter().any(|order| matches!(order, Order::Kill { .. }));
-        let supersedes = batch.iter().any(|order| matches!(order, Order::Kill { superseded: true, .. }));
+        let supersedes = batch
+            .iter()
+            .any(|order| matches!(order, Order::Kill(_, qorum_proto::Kill { superseded: true, .. })));
         if (has_kill && self.is_ambushed()) || (supersedes && self.world.chance(30)) {
             let until = self.world.calm.min(self.world.now() + self.world.rng.u64(..6000));
             self.world.network.cut(self.host(), to, until);

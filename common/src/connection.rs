@@ -15,13 +15,15 @@ use std::{
 };
 
 use nix::errno::Errno;
-use qorum_common::{config, frame, limits};
 use qorum_proto::{Reply, Request, Row, administer::Kind, request::Body};
+
+use crate::{config, frame, limits};
 
 const PATIENCE: Duration = Duration::from_secs(30);
 const FIRST_PAUSE: Duration = Duration::from_millis(5);
 const LONGEST_PAUSE: Duration = Duration::from_millis(100);
 
+#[derive(Clone)]
 pub struct Connection {
     socket: PathBuf,
 }
@@ -71,6 +73,11 @@ impl Connection {
         Self::at(named.or_else(beside_link).unwrap_or_else(hosts))
     }
 
+    /// The socket for calls to running jobs, which is beside the relay's.
+    pub fn switchboard(&self) -> PathBuf {
+        self.socket.read_link().as_ref().unwrap_or(&self.socket).with_file_name(config::SWITCHBOARD_FILE)
+    }
+
     /// For an answer that is small enough to hold: all of its replies as one.
     pub fn ask(&self, body: Body) -> Result<Reply, CallError> {
         let mut whole = Reply::default();
@@ -88,7 +95,7 @@ impl Connection {
     pub fn call(&self, body: Body, mut each: impl FnMut(Reply) -> io::Result<()>) -> Result<(), CallError> {
         let changes = match &body {
             Body::Administer(order) => !matches!(order.kind, Some(Kind::Status(_) | Kind::Backup(_))),
-            body => !matches!(body, Body::Query(_)),
+            body => !matches!(body, Body::Query(_) | Body::Consult(_)),
         };
         let mut request = Request { id: RandomState::new().hash_one(()), age_seconds: 0, body: Some(body) };
         // The wall clock goes on while the host sleeps, and a retry after that really is old.

@@ -1,30 +1,10 @@
-//! What a MOM learns about its node when it starts.
+//! What ties a MOM to one life of its node.
 
-use std::{
-    fs,
-    hash::{BuildHasher, RandomState},
-};
+use std::fs;
 
 use anyhow::{Context, Result};
-use qorum_common::{config::NodeConfig, size::Size};
-use qorum_proto::NodeFacts;
-use sysinfo::{CpuRefreshKind, MemoryRefreshKind, RefreshKind, System};
 
 use crate::{record::Record, site::Site};
-
-pub fn facts(config: &NodeConfig) -> Result<NodeFacts> {
-    let wanted = RefreshKind::nothing()
-        .with_cpu(CpuRefreshKind::nothing())
-        .with_memory(MemoryRefreshKind::nothing().with_ram());
-    let system = System::new_with_specifics(wanted).context("cannot read this machine's CPUs and memory")?;
-    let physical_cpus = system.cpus().len().try_into()?;
-    let mem = config.mem.as_deref().map(str::parse::<Size>).transpose().context("cannot use `node.mem`")?;
-    Ok(NodeFacts {
-        ncpus: config.ncpus.unwrap_or(physical_cpus),
-        mem_bytes: mem.map_or(system.total_memory(), Size::bytes),
-        physical_cpus,
-    })
-}
 
 /// Opens the record of the highest stamp seen. Its lock keeps a second MOM away from the same runs.
 pub fn lock_stamp(site: &Site) -> Result<Record> {
@@ -38,7 +18,7 @@ pub fn lock_stamp(site: &Site) -> Result<Record> {
 /// The kernel's boot id, a slash and a random token. It lasts as long as both the kernel and `run_dir` do.
 pub fn boot_id(site: &Site) -> Result<String> {
     let kernel = procfs::sys::kernel::random::boot_id().context("cannot read the kernel's boot id")?;
-    let fresh = format!("{}/{:016x}", kernel.trim(), RandomState::new().hash_one(()));
+    let fresh = format!("{}/{:016x}", kernel.trim(), fastrand::u64(..));
     let path = site.boot_id();
     match fs::read_to_string(&path) {
         Ok(kept) if is_same_kernel(&kept, &fresh) => Ok(kept),
@@ -46,6 +26,10 @@ pub fn boot_id(site: &Site) -> Result<String> {
             .map(|()| fresh)
             .with_context(|| format!("cannot write {}", path.display())),
     }
+}
+
+pub fn token(boot_id: &str) -> &str {
+    boot_id.split_once('/').map_or(boot_id, |(_, token)| token)
 }
 
 /// Whether the pids and times of one boot id mean anything in the other.

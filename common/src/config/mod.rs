@@ -1,5 +1,7 @@
 //! The one TOML file that each daemon reads. Everything about jobs and queues is set with `qmgr`.
 
+mod node;
+
 use std::{
     collections::BTreeMap,
     fs,
@@ -13,10 +15,16 @@ use qorum_proto::{Cluster, Member};
 use serde::{Deserialize, Serialize};
 
 use crate::BadValue;
+pub use node::{DEFAULT_NODE_PORT, Gpu, NodeConfig, ScratchConfig};
 
 /// Names the relay's socket, for commands.
 pub const SOCKET_VARIABLE: &str = "QORUM_SOCKET";
 pub const SOCKET_FILE: &str = "relay.sock";
+pub const SWITCHBOARD_FILE: &str = "switchboard.sock";
+/// Names the folder of a job's node file, `RUN_DIR/jobs/SLOT`, for the commands that reach its other nodes.
+pub const JOB_FOLDER_VARIABLE: &str = "QORUM_JOB_FOLDER";
+/// In that folder: a line for each of its nodes, with its name, a space and its address.
+pub const ADDRESSES_FILE: &str = "addresses";
 pub const DEFAULT_FILE: &str = "/etc/qorum/qorum.toml";
 pub const DEFAULT_DATA_DIR: &str = "/var/lib/qorum";
 pub const DEFAULT_RUN_DIR: &str = "/run/qorum";
@@ -65,18 +73,6 @@ pub struct ServerConfig {
     /// Of the certificates that this head issues, as `HH:MM:SS`.
     #[serde(with = "as_duration", skip_serializing_if = "is_usual_lifetime")]
     pub certificate_lifetime: Duration,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields, default)]
-pub struct NodeConfig {
-    /// What the node offers, in place of what is detected. `mem` is a size such as `8gb`.
-    pub ncpus: Option<u32>,
-    pub mem: Option<String>,
-    /// A folder of PBS commands, put first on each job's PATH after its profile has run.
-    pub commands_dir: Option<PathBuf>,
-    /// The relay that jobs use, in place of this node's own.
-    pub job_socket: Option<PathBuf>,
 }
 
 impl Default for ServerConfig {
@@ -147,7 +143,7 @@ impl Config {
                 CERTIFICATE_LIFETIMES.contains(&lifetime),
                 "`server.certificate_lifetime`: give from 4 seconds to 10 years, as HH:MM:SS"
             );
-            ensure!(config.node.ncpus != Some(0), "`node.ncpus`: give at least 1");
+            config.node.check()?;
             let is_user_at_host = |entry: &String| {
                 entry.split_once('@').is_some_and(|(user, host)| !user.is_empty() && !host.is_empty())
             };

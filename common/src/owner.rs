@@ -27,7 +27,7 @@ impl Account {
             .with_context(|| format!("cannot look up the user {name}"))?
             .with_context(|| format!("there is no user {name}"))?;
         let agent = geteuid();
-        ensure!(agent.is_root() || agent == user.uid, "the MOM is not root, so it cannot run jobs as {name}");
+        ensure!(agent.is_root() || agent == user.uid, "the daemon is not root, so it cannot act as {name}");
         let groups = getgrouplist(&CString::new(name)?, user.gid)
             .with_context(|| format!("cannot look up the groups of {name}"))?;
         Ok(Self {
@@ -68,6 +68,13 @@ impl Owner {
         self.switch(true)
     }
 
+    /// Gives the calling thread the owner's rights to files, for the rest of its life.
+    ///
+    /// Only its effective ids change, so the owner gains no right to signal or trace us.
+    pub fn assume(&self) -> rustix::io::Result<()> {
+        self.switch(false)
+    }
+
     fn switch(&self, for_good: bool) -> rustix::io::Result<()> {
         if !self.needs_switch {
             return Ok(());
@@ -80,8 +87,6 @@ impl Owner {
     }
 
     /// Works on the owner's files in a new thread, which the caller can give up on if a path hangs.
-    ///
-    /// Only that thread's effective ids change, so the owner gains no right to signal or trace us.
     pub fn work<T: Send + 'static>(
         &self,
         work: impl FnOnce(&Sender<T>) + Send + 'static,
@@ -89,7 +94,7 @@ impl Owner {
         let owner = self.clone();
         let (results, receiver) = mpsc::channel();
         thread::Builder::new().spawn(move || {
-            if owner.switch(false).is_ok() {
+            if owner.assume().is_ok() {
                 work(&results);
             }
         })?;

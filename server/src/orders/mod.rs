@@ -1,21 +1,18 @@
 //! Turns the core's orders into what a node is sent.
 
+mod launch;
+
 use std::collections::BTreeMap;
 
 use bstr::ByteSlice;
 use bytes::Bytes;
 use prost::Message;
-use qorum_common::{
-    attribute::{Key, job},
-    environment,
-    job_id::JobId,
-};
-use qorum_proto::{
-    self as proto, End, Forget, Kill, Launch, Orders, Program, SetWalltime, Stamp, end::Outcome, order::Kind,
-};
-use qorum_state::{Digest, Job, Shelf};
+use qorum_common::environment;
+use qorum_proto::{self as proto, End, Forget, Launch, Orders, Program, Stamp, end::Outcome, order::Kind};
+use qorum_state::{Digest, Shelf};
 
-use crate::head::Order;
+use crate::head::{Launching, Order};
+pub use launch::files;
 
 /// A message is closed once it has this much, so that many large scripts do not add up past the limit.
 const MESSAGE_BYTES: usize = 4 << 20;
@@ -25,7 +22,7 @@ pub type Blobs = BTreeMap<(Shelf, Digest), Bytes>;
 /// What [`encode`] will look for.
 pub fn needed_blobs(orders: &[Order]) -> impl Iterator<Item = (Shelf, Digest)> {
     orders.iter().flat_map(|order| match order {
-        Order::Launch { job, .. } => {
+        Order::Launch(Launching { job, .. }) => {
             vec![(Shelf::Programs, job.program), (Shelf::Environments, job.environment)]
         }
         _ => Vec::new(),
@@ -35,7 +32,7 @@ pub fn needed_blobs(orders: &[Order]) -> impl Iterator<Item = (Shelf, Digest)> {
 /// The ends of launches whose blobs are gone. Unless the store is damaged, their jobs have been deleted since.
 pub fn unlaunchable(orders: &[Order], blobs: &Blobs) -> Vec<End> {
     let ends = orders.iter().filter_map(|order| match order {
-        Order::Launch { job, .. }
+        Order::Launch(Launching { job, .. })
             if !needed_blobs(std::slice::from_ref(order)).all(|blob| blobs.contains_key(&blob)) =>
         {
             let note = "the server has lost its script or environment".into();
@@ -62,7 +59,7 @@ pub fn encode(server: &str, stamp: Stamp, orders: &[Order], blobs: &Blobs) -> Ve
             (positions, bytes) = (BTreeMap::new(), 0);
         }
         let (run, kind) = match *order {
-            Order::Launch { ref job, kill_delay_seconds } => {
+            Order::Launch(ref launching @ Launching { ref job, .. }) => {
                 let program = blobs.get(&(Shelf::Programs, job.program));
                 let Some((program, variables)) =
                     program.zip(blobs.get(&(Shelf::Environments, job.environment)))
@@ -75,19 +72,13 @@ pub fn encode(server: &str, stamp: Stamp, orders: &[Order], blobs: &Blobs) -> Ve
                     message.environments.push(variables.clone());
                     message.programs.len() as u32 - 1
                 });
-                let launch = Launch {
-                    program: position,
-                    environment: position,
-                    kill_delay_seconds,
-                    ..launch(server, job)
-                };
+                let launch =
+                    Launch { program: position, environment: position, ..launch::launch(server, launching) };
                 bytes += launch.encoded_len();
                 (job.run(), Kind::Launch(launch))
             }
-            Order::Kill { run, delay_seconds, superseded } => {
-                (run, Kind::Kill(Kill { delay_seconds, superseded }))
-            }
-            Order::SetWalltime { run, seconds } => (run, Kind::SetWalltime(SetWalltime { seconds })),
+            Order::Kill(run, ref kill) => (run, Kind::Kill(kill.clone())),
+            Order::Steer(run, ref steer) => (run, Kind::Steer(steer.clone())),
             Order::Forget(run) => (run, Kind::Forget(Forget {})),
             Order::Pong(ping) => {
                 message.pong = Some(ping);
@@ -98,45 +89,6 @@ pub fn encode(server: &str, stamp: Stamp, orders: &[Order], blobs: &Blobs) -> Ve
     }
     messages.push(message);
     messages
-}
-
-fn launch(server: &str, job: &Job) -> Launch {
-    let execution = job.execution.as_ref().expect("only a started job is launched");
-    let id = job.id.text(false, server);
-    let text = |key| job.attributes.get(key).unwrap_or_default();
-    let threads = job.class.demand.chunks[0].threads.to_string();
-
-    let mut variables = origin_variables(text(job::SUBMIT_HOST), &job.class.queue);
-    environment::push(&mut variables, "PBS_JOBID", &id);
-    environment::push(&mut variables, "PBS_JOBNAME", job.attributes.text(job::NAME).unwrap_or("STDIN"));
-    environment::push(&mut variables, "PBS_QUEUE", &*job.class.queue);
-    environment::push(&mut variables, "NCPUS", &threads);
-    environment::push(&mut variables, "OMP_NUM_THREADS", &threads);
-    if let Some(account) = job.attributes.get(job::ACCOUNT) {
-        environment::push(&mut variables, "PBS_ACCOUNT", account);
-    }
-    if let Some(index) = job.id.index {
-        environment::push(&mut variables, "PBS_ARRAY_ID", JobId::whole(job.id.sequence).text(true, server));
-        environment::push(&mut variables, "PBS_ARRAY_INDEX", index.to_string());
-    }
-
-    let path = |key: Key, joined: &[u8]| match text(key).split_once_str(":") {
-        Some((_host, path)) if text(job::JOIN) != joined => with_index(path, job.id.index).into(),
-        _ => Bytes::new(),
-    };
-    Launch {
-        boot_id: execution.boot_id.clone(),
-        job: id,
-        user: job.class.user.to_string(),
-        job_variables: variables.into(),
-        shells: Bytes::copy_from_slice(text(job::SHELLS)),
-        output_path: path(job::OUTPUT_PATH, b"eo"),
-        error_path: path(job::ERROR_PATH, b"oe"),
-        walltime_seconds: job.class.walltime,
-        nodefile: execution.seats.iter().flat_map(|seat| [&*seat.node, "\n"]).collect(),
-        ranks: job.class.demand.each_chunk().map(|chunk| chunk.ranks as u32).collect(),
-        ..Launch::default()
-    }
 }
 
 /// The part of `Variable_List` that the server knows better than `qsub`.

@@ -1,0 +1,150 @@
+//! Making, measuring and removing folders that a job writes in. None of it follows a link.
+
+use std::{
+    fs::{self, DirBuilder, Permissions},
+    io,
+    os::{
+        fd::AsFd,
+        unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt, lchown},
+    },
+    path::Path,
+    time::Duration,
+};
+
+use anyhow::{Context, Result};
+use qorum_common::owner::Owner;
+use rustix::{
+    fs::{AtFlags, CWD, Dir, FileType, Mode, OFlags, openat, statat, statvfs},
+    path::Arg,
+};
+
+const REMOVAL_PATIENCE: Duration = Duration::from_secs(600);
+/// Bounds the stack and the descriptors that a walk takes.
+pub const DEPTH: usize = 512;
+const BLOCK_BYTES: u64 = 4096;
+const LARGEST_RESERVE_BYTES: u64 = 10 << 30;
+
+#[derive(Clone, Copy)]
+pub struct Room {
+    pub free_bytes: u64,
+    pub total_bytes: u64,
+}
+
+impl Room {
+    pub fn at(path: &Path) -> io::Result<Self> {
+        let found = statvfs(path)?;
+        Ok(Self { free_bytes: found.f_bavail * found.f_frsize, total_bytes: found.f_blocks * found.f_frsize })
+    }
+
+    pub fn is_short(self) -> bool {
+        self.free_bytes < LARGEST_RESERVE_BYTES.min(self.total_bytes / 10)
+    }
+}
+
+pub fn open_folder(parent: impl AsFd, name: impl Arg) -> io::Result<fs::File> {
+    let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+    Ok(openat(parent, name, flags, Mode::empty())?.into())
+}
+
+/// What a file takes up. Space that is only reserved beyond its end, as XFS does, is not the job's doing.
+pub fn file_bytes(blocks: u64, length: u64) -> u64 {
+    (blocks * 512).min(length.next_multiple_of(BLOCK_BYTES))
+}
+
+/// Of all that is in a folder. None if it nests deeper than [`DEPTH`].
+pub fn used_bytes(path: &Path) -> Option<u64> {
+    fn within(folder: fs::File, depth: usize) -> Option<u64> {
+        let entries = Dir::read_from(&folder).into_iter().flatten().map_while(Result::ok);
+        let mut total = 0;
+        for entry in entries.filter(|entry| ![c".", c".."].contains(&entry.file_name())) {
+            let Ok(found) = statat(&folder, entry.file_name(), AtFlags::SYMLINK_NOFOLLOW) else { continue };
+            let bytes = file_bytes(found.st_blocks as u64, found.st_size as u64);
+            if FileType::from_raw_mode(found.st_mode) != FileType::Directory {
+                #[allow(clippy::useless_conversion, reason = "it is narrower on some machines")]
+                let links = u64::from(found.st_nlink);
+                total += bytes / links.max(1);
+            } else if let Ok(inner) = open_folder(&folder, entry.file_name()) {
+                total += bytes + within(inner, depth.checked_sub(1)?)?;
+            }
+        }
+        Some(total)
+    }
+    open_folder(CWD, path).map_or(Some(0), |folder| within(folder, DEPTH))
+}
+
+pub fn make_for(path: &Path, owner: &Owner) -> Result<()> {
+    let (uid, gid) = owner.file_ids();
+    let made = DirBuilder::new().mode(0o700).create(path).and_then(|()| lchown(path, uid, gid));
+    made.with_context(|| format!("cannot make {}", path.display()))
+}
+
+/// Whether it is gone. It is emptied as its owner, so no trick makes us remove more than the owner could.
+pub fn remove_as_owner(path: &Path) -> bool {
+    let remove = || fs::remove_dir(path).err().is_none_or(|error| error.kind() == io::ErrorKind::NotFound);
+    remove() || (empty_as_owner(path) && remove())
+}
+
+pub fn empty_as_owner(path: &Path) -> bool {
+    let Ok(folder) = path.symlink_metadata() else { return true };
+    let path = path.to_owned();
+    let emptying = Owner::new(folder.uid(), folder.gid(), []).work(move |done| {
+        // This fails at the last step if the folder above is not the owner's.
+        let _ = remove_tree(&path);
+        let _ = done.send(());
+    });
+    emptying.is_ok_and(|done| done.recv_timeout(REMOVAL_PATIENCE).is_ok())
+}
+
+/// As `rm -rf`, and also where some tool has left folders read-only.
+pub fn remove_tree(path: &Path) -> io::Result<()> {
+    fn unlock(folder: &Path, depth: usize) -> bool {
+        let _ = fs::set_permissions(folder, Permissions::from_mode(0o700));
+        let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+        let mut folders = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
+        folders.all(|inner| depth > 0 && unlock(&inner.path(), depth - 1))
+    }
+    if path.symlink_metadata()?.is_dir() && !unlock(path, 2 * DEPTH) {
+        return Err(io::Error::other("its folders nest too deeply"));
+    }
+    fs::remove_dir_all(path)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::symlink;
+
+    use nix::unistd::{getgid, getuid};
+
+    use super::*;
+
+    #[test]
+    fn a_tmpdir_goes_with_its_locked_folders_but_not_with_what_its_links_point_at() {
+        let root = tempfile::tempdir().unwrap();
+        let (tmpdir, outside) = (root.path().join("tmp"), root.path().join("outside"));
+        let owner = Owner::new(getuid().as_raw(), getgid().as_raw(), []);
+        make_for(&tmpdir, &owner).unwrap();
+        for folder in [&tmpdir.join("locked"), &outside] {
+            fs::create_dir(folder).unwrap();
+            fs::write(folder.join("file"), "").unwrap();
+        }
+        symlink(&outside, tmpdir.join("link")).unwrap();
+        fs::set_permissions(tmpdir.join("locked"), Permissions::from_mode(0o000)).unwrap();
+
+        assert!(remove_as_owner(&tmpdir));
+        assert!(!tmpdir.exists());
+        assert!(outside.join("file").exists());
+    }
+
+    #[test]
+    fn holes_links_and_second_names_take_no_space() {
+        let root = tempfile::tempdir().unwrap();
+        let (folder, outside) = (root.path().join("in"), root.path().join("outside"));
+        fs::create_dir(&folder).unwrap();
+        fs::write(&outside, vec![1; 1 << 20]).unwrap();
+        fs::write(folder.join("file"), vec![1; 1 << 20]).unwrap();
+        fs::hard_link(folder.join("file"), folder.join("again")).unwrap();
+        fs::File::create(folder.join("holes")).unwrap().set_len(1 << 30).unwrap();
+        symlink(root.path(), folder.join("link")).unwrap();
+        assert_eq!(used_bytes(&folder).unwrap() >> 20, 1);
+    }
+}
