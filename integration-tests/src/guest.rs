@@ -19,10 +19,11 @@ export PATH=/bin HOME=/root
 mount -t devtmpfs dev /dev && mount -t proc proc /proc && mount -t sysfs sys /sys || exit
 hostname guest && ip link set lo up || exit
 until [ -e /dev/nvme0n1 ]; do sleep 0.05; done
-mount -t ext4 /dev/nvme0n1 /disk && echo booted && sh /script
+insmod /quota_tree.ko && insmod /quota_v2.ko || exit
+mount -t ext4 -o prjquota /dev/nvme0n1 /disk && echo booted && sh /script
 "#;
 /// This kernel needs no module for an NVMe disk.
-const MACHINE: &str = "-accel tcg -m 768 -nodefaults -nic none -display none -serial stdio -no-reboot \
+const MACHINE: &str = "-accel tcg -m 1024 -nodefaults -nic none -display none -serial stdio -no-reboot \
                        -initrd initramfs -drive file=disk,format=raw,if=none,id=disk \
                        -device nvme,drive=disk,serial=disk";
 
@@ -30,7 +31,10 @@ const BOOT_PATIENCE: Duration = Duration::from_secs(45);
 const BOOT_ATTEMPTS: usize = 3;
 
 /// It has `qorum` and busybox on its PATH, and keeps only `/disk` from one boot to the next.
-pub struct Guest(Sandbox);
+pub struct Guest {
+    sandbox: Sandbox,
+    cpus: &'static str,
+}
 
 /// Dropping it cuts the power.
 pub struct Booted {
@@ -42,7 +46,7 @@ impl Guest {
     /// Each boot runs `script` as root. `files` are copied from this machine to the same paths.
     pub fn build(script: &str, files: &[&str]) -> Self {
         let (sandbox, program) = (Sandbox::default(), program());
-        let (program, files) = (program.display(), files.join(" "));
+        let (program, files, kernel) = (program.display(), files.join(" "), kernel());
         sandbox.ok("mkdir -p root/{bin,dev,disk,etc,proc,root,sys,tmp} && chmod 1777 root/tmp");
         sandbox.write("root/init", INIT);
         sandbox.write("root/script", script);
@@ -50,11 +54,16 @@ impl Guest {
         sandbox.write("root/etc/group", "root:x:0:\n");
         sandbox.ok(&format!(
             "chmod +x root/init && cp /bin/busybox root/bin && cp {program} root/bin/qorum &&
+             cp $(dirname {kernel})/*.ko root &&
              cp --parents --dereference {files} $(ldd {program} | grep -o '/[^ ]*') root &&
              (cd root && find . | busybox cpio -o -H newc 2>/dev/null) >initramfs &&
-             truncate -s 1G disk && mkfs.ext4 -q -E lazy_itable_init=0,lazy_journal_init=0 disk"
+             truncate -s 1G disk && mkfs.ext4 -q -O quota,project -E lazy_itable_init=0,lazy_journal_init=0 disk"
         ));
-        Self(sandbox)
+        Self { sandbox, cpus: "1" }
+    }
+
+    pub fn with_two_cpus(self) -> Self {
+        Self { cpus: "2", ..self }
     }
 
     /// Under load the emulated kernel sometimes hangs before the script begins, and is started again.
@@ -67,14 +76,17 @@ impl Guest {
     }
 
     fn power_on(&self) -> Booted {
-        let kernel = env::var("GUEST_KERNEL").expect("GUEST_KERNEL is the path that .ci/guest-kernel prints");
-        let mut command = self.0.command("setpriv");
-        command.args(["--pdeathsig", "KILL", "qemu-system-x86_64", "-kernel", &kernel]);
+        let mut command = self.sandbox.command("setpriv");
+        command.args(["--pdeathsig", "KILL", "qemu-system-x86_64", "-smp", self.cpus, "-kernel", &kernel()]);
         command.args(["-append", "console=ttyS0 loglevel=1 panic=-1"]).args(MACHINE.split_whitespace());
         let mut qemu = command.stdin(Stdio::null()).stdout(Stdio::piped()).spawn().unwrap();
         let lines = whole_lines(qemu.stdout.take().unwrap());
         Booted { qemu, lines }
     }
+}
+
+fn kernel() -> String {
+    env::var("GUEST_KERNEL").expect("GUEST_KERNEL is the path that .ci/guest-kernel prints")
 }
 
 fn whole_lines(serial: ChildStdout) -> Receiver<String> {

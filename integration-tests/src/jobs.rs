@@ -47,6 +47,33 @@ impl Sandbox {
         job["Exit_status"].as_i64().unwrap_or_else(|| panic!("{id} has no exit status: {job:#}"))
     }
 
+    /// Runs a job that must succeed, and gives its output without the last line end.
+    #[track_caller]
+    pub fn output_of(&self, name: &str, options: &str, script: &str) -> String {
+        let id = self.submit(name, options, script);
+        let status = self.exit_status(&id);
+        assert_eq!(status, 0, "{}\n{}", self.comment(&id), self.read(&format!("{name}.err")));
+        self.read(&format!("{name}.out")).trim_end().to_owned()
+    }
+
+    #[track_caller]
+    pub fn comment(&self, id: &str) -> String {
+        self.job(id)["comment"].as_str().unwrap_or_default().to_owned()
+    }
+
+    #[track_caller]
+    pub fn node(&self, name: &str) -> Value {
+        self.json(&format!("pbsnodes -F json {name}"))["nodes"][name].take()
+    }
+
+    /// Waits until a file has a whole line, and gives what it has.
+    #[track_caller]
+    pub fn await_file(&self, name: &str) -> String {
+        let read = || std::fs::read_to_string(self.path(name)).unwrap_or_default();
+        eventually(&format!("{name} is written"), || read().ends_with('\n'));
+        read().trim_end().to_owned()
+    }
+
     /// Submits a job that has no login shell, so that it does not depend on anyone's profile.
     #[track_caller]
     pub fn submit(&self, name: &str, options: &str, script: &str) -> String {

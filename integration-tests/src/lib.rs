@@ -5,11 +5,13 @@ mod cluster;
 pub mod conformance;
 pub mod faults;
 pub mod guest;
+pub mod hosts;
 mod jobs;
 pub mod network;
 pub mod processes;
 mod sandbox;
 pub mod site;
+mod terminal;
 
 use std::{
     env,
@@ -27,6 +29,7 @@ use nix::{
 };
 pub use sandbox::{Outcome, Sandbox};
 pub use site::Site;
+pub use terminal::Terminal;
 
 /// Only a failing test waits this long, so it can be generous.
 const PATIENCE: Duration = Duration::from_secs(90);
@@ -44,6 +47,11 @@ pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
         assert!(Instant::now() < give_up_at, "never happened: {what}");
         thread::sleep(PAUSE);
     }
+}
+
+#[track_caller]
+pub fn assert_says(text: &str, expected: &str) {
+    assert!(text.contains(expected), "{expected:?} is not in:\n{text}");
 }
 
 pub fn host() -> String {

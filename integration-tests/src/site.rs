@@ -123,7 +123,9 @@ impl Site {
                 let user = this_user().name;
                 self.configure(host, &format!("administrators = ['{user}@login', '{user}@{host}']"));
             }
-            "mom" => self.configure(host, "ncpus = 4\nmem = '8gb'\npin_cpus = false\nscratch_shm = { size = '0' }"),
+            "mom" => {
+                self.configure(host, "ncpus = 4\nmem = '8gb'\npin_cpus = false\nscratch_shm = { size = '0' }")
+            }
             _ => {}
         }
         said
@@ -145,7 +147,14 @@ impl Site {
     /// Returns once a server has its vote, or a node is up.
     #[track_caller]
     pub fn add(&self, host: &str) {
+        self.add_with(host, "");
+    }
+
+    /// The same, with more lines in its file. In them, `$PWD` is the sandbox.
+    #[track_caller]
+    pub fn add_with(&self, host: &str, lines: &str) {
         self.set_up(&format!("{} | qorum join -", self.invite(host)), host);
+        self.configure(host, &lines.replace("$PWD/", &self.path("").to_string_lossy()));
         self.start(host);
         match daemon_of(host) {
             "server" => drop(self.await_in_step(host)),
@@ -199,6 +208,17 @@ impl Site {
         self.orphans.borrow_mut().extend(descendants(Pid::from_raw(daemon.id().cast_signed())));
         daemon.kill().unwrap();
         daemon.wait().unwrap();
+    }
+
+    /// Ends all of a node's processes, empties its run folder, and starts it again.
+    pub fn reboot(&self, node: &str) {
+        let earlier = self.orphans.borrow().len();
+        self.kill(node);
+        self.orphans.borrow()[earlier..].iter().for_each(Seen::kill);
+        self.orphans.borrow()[earlier..].iter().for_each(Seen::await_end);
+        qorum_mom::clear_away(&self.path(format!("{node}/run")));
+        self.ok(&format!("rm -r {node}/run"));
+        self.start(node);
     }
 
     #[track_caller]

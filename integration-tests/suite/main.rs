@@ -10,6 +10,7 @@ mod identity;
 mod listing;
 mod local;
 mod local_stopping;
+mod node;
 mod partitions;
 mod persistence;
 mod power_loss;

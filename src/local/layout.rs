@@ -30,6 +30,12 @@ use super::{
 use crate::{daemon::Kind, site::new_cluster_id};
 
 const DATA: &str = "data";
+/// Open MPI names its shared memory after the host, so two nodes on one would overwrite each other's.
+const MPI_ON_ONE_HOST: [(&str, &str); 3] = [
+    ("OMPI_MCA_btl", "self,tcp"),
+    ("OMPI_MCA_btl_tcp_if_include", "lo"),
+    ("OMPI_MCA_oob_tcp_if_include", "lo"),
+];
 
 /// Long enough for the keeper of a `local` that was just killed to finish.
 const LOCK_PATIENCE: Duration = Duration::from_secs(2);
@@ -138,6 +144,11 @@ fn node_config(shape: &Shape, run_folder: &RunFolder, dir: &Path, name: &str) ->
         shared_paths: Some(vec!["/".into()]),
         commands_dir: Some(run_folder.commands()),
         job_socket: Some(run_folder.socket()),
+        environment: MPI_ON_ONE_HOST
+            .iter()
+            .filter(|_| shape.nodes > 1)
+            .map(|(name, value)| (name.to_string(), value.to_string()))
+            .collect(),
         scratch_local: scratch(dir.join(name).join("scratch")),
         scratch_ssd: scratch(dir.join(name).join("scratch.ssd")),
         scratch_shared: scratch(dir.join("scratch.shared")),

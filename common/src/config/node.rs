@@ -1,6 +1,6 @@
 //! The `[node]` table. `docs/nodes.md` gives the default of each key.
 
-use std::{path::PathBuf, time::Duration};
+use std::{collections::BTreeMap, path::PathBuf, time::Duration};
 
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
@@ -55,6 +55,10 @@ pub struct NodeConfig {
     pub commands_dir: Option<PathBuf>,
     /// The relay that jobs use, in place of this node's own.
     pub job_socket: Option<PathBuf>,
+
+    /// Variables that every job starts with, unless it submits its own.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub environment: BTreeMap<String, String>,
 
     pub scratch_local: Option<ScratchConfig>,
     pub scratch_ssd: Option<ScratchConfig>,
@@ -121,6 +125,10 @@ impl NodeConfig {
             ("script_time_limit", self.script_time_limit.map(|limit| limit.0)),
         ] {
             ensure!(count != Some(0), "`node.{key}`: give at least 1");
+        }
+        for (name, value) in &self.environment {
+            let is_usable = !name.is_empty() && !name.contains(['=', '\0']) && !value.contains('\0');
+            ensure!(is_usable, "`node.environment`: {name:?} cannot be a variable");
         }
         let root =
             |scratch: &'_ Option<ScratchConfig>| scratch.as_ref().and_then(|scratch| scratch.root.clone());

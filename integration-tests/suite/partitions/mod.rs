@@ -3,7 +3,6 @@
 //! `SEED=N` picks the faults and the jobs. Their timing against the daemons' is never the same twice.
 
 mod faults;
-mod hosts;
 mod verdict;
 mod workload;
 
@@ -14,9 +13,10 @@ use std::{
 };
 
 use fastrand::Rng;
-use qorum_integration_tests::eventually;
-
-use hosts::Hosts;
+use qorum_integration_tests::{
+    eventually,
+    hosts::{self, Hosts},
+};
 
 const SUBMITTERS: usize = 3;
 

@@ -94,7 +94,8 @@ fn certified_hosts_need_no_token() {
         assert_refused(&site, &certify, "exists");
         let folder = site.path(host).display().to_string();
         let file = format!("data_dir = '{folder}/data'\nrun_dir = '{folder}/run'\nheads = [{heads}]\n");
-        site.write(&format!("{host}/qorum.toml"), format!("{file}[server]\nlisten = '{second}'\n"));
+        let node = format!("[node]\nlisten = '{}'\nscratch_shm.size = '0'\n", site.new_address());
+        site.write(&format!("{host}/qorum.toml"), format!("{file}[server]\nlisten = '{second}'\n{node}"));
     }
     assert!(!site.path("node1/data/tls/ca.key").exists());
     assert_refused(&site, "qorum server --config node1/qorum.toml", "is for `qorum mom`");

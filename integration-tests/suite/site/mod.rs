@@ -13,16 +13,11 @@ mod roles;
 mod status;
 
 use qorum_common::{config::Config, heads, identity::Credentials};
-use qorum_integration_tests::{Sandbox, Site};
+use qorum_integration_tests::{Sandbox, Site, assert_says};
 use serde_json::Value;
 
 /// More than the log may grow by between snapshots.
 const LARGE_BYTES: usize = 5 << 20;
-
-#[track_caller]
-fn assert_says(text: &str, expected: &str) {
-    assert!(text.contains(expected), "{expected:?} is not in:\n{text}");
-}
 
 #[track_caller]
 fn assert_refused(sandbox: &Sandbox, line: &str, expected: &str) {

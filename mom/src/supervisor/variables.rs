@@ -31,13 +31,14 @@ const LAUNCHER_KINDS: [&str; 2] = ["HYDRA_LAUNCHER", "I_MPI_HYDRA_BOOTSTRAP"];
 pub struct Variables<'a>(BTreeMap<&'a [u8], Cow<'a, [u8]>>);
 
 impl<'a> Variables<'a> {
-    pub fn new(site: &Site, job: &'a Job, nodefile: &Path) -> Self {
+    pub fn new(site: &'a Site, job: &'a Job, nodefile: &Path) -> Self {
         let mut variables = Self(BTreeMap::new());
         variables.set("PATH", DEFAULT_PATH);
         variables.guide_mpi(site, job, nodefile);
+        let of_site = site.config.environment.iter().map(|(name, value)| (name.as_bytes(), value.as_bytes()));
         let submitted =
             environment::variables(&job.submitted).filter(|(name, _)| !NEVER_INHERITED.contains(name));
-        let given = submitted.chain(environment::variables(&job.launch.job_variables));
+        let given = of_site.chain(submitted).chain(environment::variables(&job.launch.job_variables));
         variables.0.extend(given.map(|(name, value)| (name, Cow::Borrowed(value))));
 
         let (account, is_interactive) = (&job.account, job.launch.is_interactive);

@@ -198,7 +198,13 @@ impl Links {
         let has_sisters = job.execution.as_ref().is_some_and(|run| run.holders.len() > 1);
         let limit = has_sisters.then(|| job.attributes.amount(job::RESOURCES, resource::CPUT)).flatten();
         let Some(limit) = limit else { return };
-        let used = self.samples.of(job).and_then(|sample| sample.usage).unwrap_or_default().cput_seconds();
+        let used = self
+            .samples
+            .of(job)
+            .and_then(|sample| sample.usage)
+            .unwrap_or_default()
+            .cput_millis
+            .div_ceil(1000);
         if used > limit {
             let reason = exit_status::killed_for(resource::CPUT, used, limit);
             let kill = Kill { reason, exit_status: Some(exit_status::OVER_CPUT), ..Kill::default() };

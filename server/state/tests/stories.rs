@@ -245,7 +245,9 @@ fn a_job_that_loses_a_later_node_is_requeued_once_its_first_node_lets_go() {
     start(&mut site, id, "n1 n2");
     site.apply(command::Kind::FailNode(qorum_proto::FailNode { name: "n2".into() }));
     assert!(
-        site.events.iter().any(|event| matches!(event, Event::Kill { node, kill, .. } if &**node == "n1" && kill.superseded))
+        site.events.iter().any(
+            |event| matches!(event, Event::Kill { node, kill, .. } if &**node == "n1" && kill.superseded)
+        )
     );
     assert_eq!(state_of(&site, id), Some(JobState::Exiting));
     site.end(id, Outcome::Exited, 0);

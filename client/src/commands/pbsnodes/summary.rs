@@ -18,8 +18,14 @@ use crate::{
     request::before,
 };
 
-pub const FIELDS: &[Key] =
-    &[node::STATE, node::JOBS, node::RESOURCES_AVAILABLE, node::RESOURCES_ASSIGNED, node::COMMENT];
+pub const FIELDS: &[Key] = &[
+    node::STATE,
+    node::JOBS,
+    node::SUSPENDED_JOBS,
+    node::RESOURCES_AVAILABLE,
+    node::RESOURCES_ASSIGNED,
+    node::COMMENT,
+];
 
 const HEADER: &str = "\
 vnode           state           OS       hardware host            queue        mem     ncpus   nmics   ngpus  comment

@@ -1,8 +1,8 @@
-//! Seven hosts, set up as an administrator would.
+//! Seven hosts, set up as an administrator would. Each has a `/home` of its own, and knows the others by name.
 
 use std::{ops::Deref, thread};
 
-use qorum_integration_tests::{
+use crate::{
     Sandbox, eventually,
     faults::SERVERS,
     network::Network,
@@ -34,6 +34,11 @@ impl Hosts {
     pub fn set_up() -> Self {
         let sandbox = login_sandbox();
         let site = Self { network: Network::new(&sandbox, &HOSTS), sandbox };
+        let names: String =
+            HOSTS.iter().map(|host| format!("{} {host}\n", site.network.address(host))).collect();
+        site.write("hosts", format!("127.0.0.1 localhost\n{names}"));
+        // Where every user can run it.
+        site.ok("cp --remove-destination $(readlink .bin/qorum) .bin/qorum && find .bin -type l -exec ln -sf qorum {} \\;");
         HOSTS.into_iter().for_each(|host| site.add(host));
         for setting in ["acl_roots = root@login", "managers = root@login", "node_fail_requeue = 7"] {
             site.ok(&format!("QORUM_SOCKET=head1/run/relay.sock qmgr -c 'set server {setting}'"));
@@ -46,6 +51,13 @@ impl Hosts {
     }
 
     fn add(&self, host: &str) {
+        let home = "mount -t tmpfs -o mode=755,size=64m home /home && install -d -o alice /home/alice";
+        self.network.on(host, &format!("{home} && mount --bind hosts /etc/hosts"));
+        // By this, MPI tells one machine from another.
+        let boot_id = "/proc/sys/kernel/random/boot_id";
+        let own =
+            format!("cat /proc/sys/kernel/random/uuid >{host}.boot && mount --bind {host}.boot {boot_id}");
+        self.network.on(host, &format!("{own} && mount -t tmpfs -o size=256m shm /dev/shm"));
         let mut options = folders_of(host);
         if SERVERS.contains(&host) {
             options += &format!(" --address {}:{PORT}", self.network.address(host));
@@ -58,7 +70,7 @@ impl Hosts {
             self.network.on(host, &format!("qorum join - {options} <token"));
         }
         if NODES.contains(&host) {
-            self.ok(&format!(r#"printf '[node]\nncpus = 3\nmem = "8gb"\nscratch_shm.size = "0"\n' >>{host}/qorum.toml"#));
+            self.ok(&format!(r#"printf '[node]\nncpus = 3\nmem = "8gb"\n' >>{host}/qorum.toml"#));
         }
         self.start(host);
         eventually("the daemon listens", || self.path(host).join("run/relay.sock").exists());
