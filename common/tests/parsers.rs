@@ -9,7 +9,9 @@ use qorum_common::{
     place::{Arrangement, Place},
     resource,
     select::Select,
+    signal::Signal,
     size::Size,
+    staging,
 };
 
 const OBJECTS: [Object; 4] = [Object::Job, Object::Queue, Object::Node, Object::Server];
@@ -141,5 +143,32 @@ proptest! {
     #[test]
     fn unpacking_survives_any_bytes(bytes in prop::collection::vec(0..6_u8, 0..40)) {
         prop_assert!(attribute::entries(&bytes).map(|entry| 4 + entry.value.len()).sum::<usize>() <= bytes.len());
+    }
+}
+
+#[test]
+fn signals_are_named_with_or_without_sig_in_any_case() {
+    for (text, expected) in [
+        ("USR1", Signal::Number(10)),
+        ("sigterm", Signal::Number(15)),
+        ("40", Signal::Number(40)),
+        ("Suspend", Signal::Suspend),
+    ] {
+        assert_eq!(text.parse(), Ok(expected));
+    }
+    for text in ["", "SIG", "NOSUCH", "65", "-9"] {
+        assert!(text.parse::<Signal>().is_err(), "{text}");
+    }
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+    #[test]
+    fn staged_files_come_back(items in prop::collection::vec(("[a-c/*:]{1,6}", "[a-c.]{1,4}", "[a-c/@:]{1,6}"), 1..4)) {
+        let list = items.iter().map(|(local, host, path)| format!("{local}@{host}:{path}")).collect::<Vec<_>>().join(", ");
+        let expected = items.iter().map(|(local, host, path)| staging::Item { local: local.as_bytes(), host, remote: path.as_bytes() });
+        prop_assert_eq!(staging::parse(list.as_bytes()).unwrap(), expected.collect::<Vec<_>>());
+        prop_assert!(staging::parse(list.replace('@', "").as_bytes()).is_err());
     }
 }

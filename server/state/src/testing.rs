@@ -3,8 +3,8 @@
 use qorum_common::job_id::JobId;
 use qorum_proto::{
     Ask, Blob, Caller, ChangeJobs, Command, End, EndRuns, JobAction, Manage, NodeFacts, Object, Refusal,
-    RegisterNode, Setting, Submission, ask, command, end::Outcome, job_action, manage::Verb,
-    setting::Operation,
+    RegisterNode, Setting, StartRuns, Submission, ask, command, end::Outcome, job_action, manage::Verb,
+    setting::Operation, start_runs::Start,
 };
 
 use crate::{Answer, Event, State};
@@ -140,6 +140,13 @@ impl Site {
     pub fn qsub(&mut self, user: &str, words: &str) -> JobId {
         self.must(user, submission(words));
         JobId::whole(self.state.next_sequence - 1)
+    }
+
+    /// With a node for each chunk, parted by spaces.
+    pub fn start(&mut self, id: JobId, nodes: &str) {
+        let nodes = nodes.split(' ').map(str::to_owned).collect();
+        let starts = vec![Start { sequence: id.sequence, index: id.index, nodes, boots: Vec::new() }];
+        self.apply(command::Kind::StartRuns(StartRuns { starts }));
     }
 
     /// Its first node reports the end of a job's current run.

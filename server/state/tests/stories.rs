@@ -5,17 +5,11 @@ use qorum_common::{
     error::{self, PbsError},
     job_id::JobId,
 };
-use qorum_proto::{Object, StartRuns, ask, command, end::Outcome, manage::Verb, start_runs::Start};
+use qorum_proto::{Object, ask, command, end::Outcome, manage::Verb};
 use qorum_state::{
     Answer, Event, Job, JobState,
     testing::{Site, alteration, caller, deletion, management, request, submission},
 };
-
-fn start(site: &mut Site, id: JobId, nodes: &str) {
-    let nodes = nodes.split(' ').map(str::to_owned).collect();
-    let starts = vec![Start { sequence: id.sequence, index: id.index, nodes, boots: Vec::new() }];
-    site.apply(command::Kind::StartRuns(StartRuns { starts }));
-}
 
 fn state_of(site: &Site, id: JobId) -> Option<JobState> {
     site.state.jobs.get(id).map(|job| job.state())
@@ -131,7 +125,7 @@ fn a_start_that_no_longer_fits_is_skipped() {
     let [first, second, held] =
         ["l.ncpus=3", "l.ncpus=2", "Hold_Types=u"].map(|words| site.qsub("ana", words));
     for job in [first, first, second, held] {
-        start(&mut site, job, "n1");
+        site.start(job, "n1");
     }
     let states = [first, second, held].map(|job| state_of(&site, job).unwrap());
     assert_eq!(states, [JobState::Running, JobState::Queued, JobState::Held]);
@@ -142,7 +136,7 @@ fn a_start_that_no_longer_fits_is_skipped() {
 fn a_deleted_job_holds_its_cpus_until_its_node_reports() {
     let mut site = Site::with_nodes(1, 4);
     let job = site.qsub("ana", "");
-    start(&mut site, job, "n1");
+    site.start(job, "n1");
     refused(&mut site, "ben", deletion("1", false), error::UNAUTHORIZED);
     site.must("ana", deletion("1", false));
     assert_eq!((state_of(&site, job), site.state.nodes["n1"].load.chunks), (Some(JobState::Exiting), 1));
@@ -155,7 +149,7 @@ fn a_lost_run_is_repeated_only_if_the_job_is_rerunnable() {
     let mut site = Site::with_nodes(1, 4);
     let [again, once] = ["", "Rerunable=n"].map(|words| site.qsub("ana", words));
     for job in [again, once] {
-        start(&mut site, job, "n1");
+        site.start(job, "n1");
         site.end(job, Outcome::Lost, 0);
     }
     assert_eq!((state_of(&site, again), exit_status(&site, once)), (Some(JobState::Queued), Some(-4)));
@@ -167,7 +161,7 @@ fn a_subjob_that_cannot_be_launched_is_held_alone_with_the_cause() {
     let array = site.qsub("ana", "array_indices_submitted=1-2");
     let subjob = JobId::subjob(array.sequence, 1);
     while state_of(&site, subjob) != Some(JobState::Held) {
-        start(&mut site, subjob, "n1");
+        site.start(subjob, "n1");
         site.end(subjob, Outcome::NotLaunched, 0);
     }
     let held = site.state.jobs.get(subjob).unwrap();
@@ -188,7 +182,7 @@ fn an_array_ends_with_1_if_a_subjob_failed_and_2_if_one_was_deleted() {
         let array = site.qsub("ana", &format!("array_indices_submitted=1-2{deleted}"));
         site.refusal("ana", deletion("1[5-20]", false));
         for (index, status) in (1..).zip(statuses) {
-            start(&mut site, JobId::subjob(1, index), "n1");
+            site.start(JobId::subjob(1, index), "n1");
             site.end(JobId::subjob(1, index), Outcome::Exited, status);
         }
         assert_eq!(exit_status(&site, array), Some(expected));
@@ -242,7 +236,7 @@ fn rights_from_a_compute_node_need_its_own_name_and_root_needs_acl_roots() {
 fn a_job_that_loses_a_later_node_is_requeued_once_its_first_node_lets_go() {
     let mut site = Site::with_nodes(2, 1);
     let id = site.qsub("ana", "l.select=2:ncpus=1");
-    start(&mut site, id, "n1 n2");
+    site.start(id, "n1 n2");
     site.apply(command::Kind::FailNode(qorum_proto::FailNode { name: "n2".into() }));
     assert!(
         site.events.iter().any(
