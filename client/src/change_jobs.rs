@@ -47,7 +47,11 @@ fn with_stdin(mut operands: Vec<String>) -> Result<Vec<String>, Failure> {
 
 fn change(console: &mut Console, ids: &[String], action: &job_action::Kind) -> Result<(), Failure> {
     let deleting = matches!(action, job_action::Kind::Delete(_));
-    let change = ChangeJobs { jobs: ids.to_vec(), action: Some(JobAction { kind: Some(action.clone()) }) };
+    let change = ChangeJobs {
+        jobs: ids.to_vec(),
+        action: Some(JobAction { kind: Some(action.clone()) }),
+        ..ChangeJobs::default()
+    };
     let reply = console.connection.ask(Body::ChangeJobs(change))?;
     for (typed, refusal) in request::refusals_of_each(&reply, ids) {
         let id = request::whole_id(typed, &reply.server);

@@ -5,12 +5,14 @@ use std::path::Path;
 use bstr::ByteSlice;
 use qorum_common::{
     BadValue,
-    attribute::{self, Change, Key, job},
-    error, split_at_byte, unquoted,
+    attribute::{Change, Key, job},
+    catalogue::Catalogue,
+    error, quoted, split_at_byte, unquoted,
 };
 use qorum_proto::{Object, Setting, setting::Operation};
 
 use crate::{
+    date,
     failure::Failure,
     pairs,
     request::{self, set_on_job},
@@ -18,13 +20,17 @@ use crate::{
 };
 
 const ATTRIBUTES: &[(char, Key)] = &[
+    ('a', job::EXECUTION_TIME),
     ('A', job::ACCOUNT),
+    ('c', job::CHECKPOINT),
+    ('d', job::START_FOLDER),
     ('e', job::ERROR_PATH),
     ('h', job::HOLDS),
     ('j', job::JOIN),
     ('k', job::KEEP_FILES),
     ('m', job::MAIL_POINTS),
     ('M', job::MAIL_USERS),
+    ('n', job::NODE_EXCLUSIVE),
     ('N', job::NAME),
     ('o', job::OUTPUT_PATH),
     ('p', job::PRIORITY),
@@ -32,28 +38,13 @@ const ATTRIBUTES: &[(char, Key)] = &[
     ('r', job::RERUNNABLE),
     ('R', job::REMOVE_FILES),
     ('S', job::SHELLS),
+    ('u', job::USER_LIST),
 ];
 
-/// Options of PBS and Torque that are refused, each with what to do instead.
-const UNSUPPORTED: &[(char, &str)] = &[
-    ('a', "a job cannot wait for a time: hold it with -h, and release it with qrls"),
-    ('c', "jobs are not checkpointed: leave it out"),
-    ('d', "start the script with cd \"$PBS_O_WORKDIR\", or cd to another folder"),
-    ('G', "it is for Windows: use -I -X"),
-    ('n', "ask for whole nodes with -l place=excl"),
-    ('t', "make an array with -J, and read the index from PBS_ARRAY_INDEX"),
-    ('u', "a job runs as the user who submits it: leave it out"),
-];
-
-const UNSUPPORTED_ATTRIBUTES: &[&str] = &[
-    "create_resv_from_job",
-    "depend",
-    "group_list",
-    "pwd",
-    "release_nodes_on_stageout",
-    "tolerate_node_failures",
-    "x",
-];
+const UNSUPPORTED_ATTRIBUTES: &[&str] =
+    &["create_resv_from_job", "pwd", "release_nodes_on_stageout", "tolerate_node_failures"];
+/// Their values are lists, whose commas need no quotes.
+const LISTS: [&[u8]; 4] = [b"stagein", b"stageout", b"depend", b"group_list"];
 
 /// One option, or one item of the list that `-l` or `-W` takes.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -66,13 +57,18 @@ pub struct JobOption {
 
 impl JobOption {
     pub fn parse(letter: char, value: Vec<u8>) -> Result<Vec<Self>, Failure> {
-        if let Some((_, advice)) = UNSUPPORTED.iter().find(|(unsupported, _)| *unsupported == letter) {
-            return Err(Failure::unsupported(format!("option -{letter}"), advice));
-        }
+        let plain = |letter, value| Ok(vec![Self { letter, name: String::new(), value }]);
         let example = match letter {
             'l' => "walltime=01:00:00",
             'W' => "block=true",
-            _ => return Ok(vec![Self { letter, name: String::new(), value }]),
+            'G' => return Err(Failure::unsupported("option -G", "it is for Windows: use -I -X")),
+            'n' => return plain(letter, b"True".into()),
+            'a' => {
+                let time =
+                    date::coming(&value, &date::now()).map_err(|bad| Failure::illegal_value(letter, bad))?;
+                return plain(letter, time.to_string().into());
+            }
+            _ => return plain(letter, value),
         };
         let item = |(name, item): pairs::Pair| {
             if letter == 'W' && UNSUPPORTED_ATTRIBUTES.iter().any(|known| known.as_bytes() == name) {
@@ -86,14 +82,22 @@ impl JobOption {
                 return Err(Failure::illegal_value(letter, BadValue::new(&value, "a list", &advice)));
             }
             let value = item.unwrap_or_default().trim_ascii().to_vec();
-            Ok(Self { letter, name: name.to_str_lossy().into_owned(), value })
+            match (letter, name.to_ascii_lowercase().as_slice()) {
+                ('W', b"x") => moab_extension(&value),
+                ('l', b"naccesspolicy") => moab_extension(&[&name[..], b":", &value].concat()),
+                _ => Ok(Self { letter, name: name.to_str_lossy().into_owned(), value }),
+            }
         };
         let mut items: Vec<pairs::Pair> = Vec::new();
         for pair in pairs::parse(&value).map_err(|bad| Failure::illegal_value(letter, bad))? {
             match (items.last_mut(), &pair) {
-                // The commas of a list of files to stage need no quotes.
-                (Some((name, Some(list))), (more, None)) if name.starts_with(b"stage") => {
+                (Some((name, Some(list))), (more, None)) if letter == 'W' && LISTS.contains(&&name[..]) => {
                     list.extend([b",", &more[..]].concat())
+                }
+                (_, (name, Some(chunks))) if name == b"select" && chunks.contains_str(":place=") => {
+                    let (select, place) = chunks.split_once_str(":place=").expect("it is there");
+                    items
+                        .extend([(name.clone(), Some(select.into())), (b"place".into(), Some(place.into()))]);
                 }
                 _ => items.push(pair),
             }
@@ -107,7 +111,7 @@ impl JobOption {
         match self.letter {
             'l' => vec![Setting { resource: self.name.clone(), ..set_on_job(job::RESOURCES, value) }],
             'W' => vec![request::setting(&self.name, Operation::Set, value)],
-            'J' => match split_at_byte(value, b'%') {
+            'J' | 't' => match split_at_byte(value, b'%') {
                 Some((indices, most)) => {
                     vec![set_on_job(job::INDICES, indices), set_on_job(job::MAX_RUN_SUBJOBS, most)]
                 }
@@ -117,11 +121,12 @@ impl JobOption {
                 let Some((_, key)) = ATTRIBUTES.iter().find(|(known, _)| *known == letter) else {
                     return Vec::new();
                 };
-                let is_path =
-                    attribute::by_key(Object::Job, *key).is_some_and(|it| it.kind == attribute::Kind::Path);
-                match is_path && !value.is_empty() {
-                    true => vec![set_on_job(*key, &workdir::output_path(workdir, value))],
-                    false => vec![set_on_job(*key, value)],
+                match letter {
+                    'o' | 'e' if !value.is_empty() => {
+                        vec![set_on_job(*key, &workdir::output_path(workdir, value))]
+                    }
+                    'd' => vec![set_on_job(*key, &workdir::folder(workdir, value))],
+                    _ => vec![set_on_job(*key, value)],
                 }
             }
         }
@@ -137,13 +142,27 @@ impl JobOption {
         if matches!(self.letter, 'o' | 'e') {
             workdir::check_host(&self.value).map_err(|bad| Failure::illegal_value(self.letter, bad))?;
         }
-        Change::check(Object::Job, setting).map_err(|refusal| match self.letter {
+        Change::check(Object::Job, setting, &Catalogue::OPEN).map_err(|refusal| match self.letter {
             letter if letter == 'l' || refusal.code != error::ILLEGAL_VALUE.code => {
                 Failure::from(refusal).at(self.label())
             }
             letter => Failure::illegal_value(letter, refusal.advice),
         })
     }
+}
+
+/// Of Moab's `-W x=NAME:VALUE`, only the one that asks for whole nodes has a meaning here.
+fn moab_extension(extension: &[u8]) -> Result<JobOption, Failure> {
+    let exclusive = match extension.to_ascii_lowercase().replace("=", ":").as_slice() {
+        b"naccesspolicy:singlejob" => "True",
+        b"naccesspolicy:shared" => "False",
+        _ => {
+            let advice =
+                "of Moab's extensions there are only NACCESSPOLICY:SINGLEJOB and NACCESSPOLICY:SHARED";
+            return Err(Failure::unsupported(format!("the extension {}", quoted(extension)), advice));
+        }
+    };
+    Ok(JobOption { letter: 'n', name: String::new(), value: exclusive.into() })
 }
 
 #[cfg(test)]
@@ -172,6 +191,10 @@ mod tests {
             checked('W', "stagein=a@h:b,c@h:d,umask=22").unwrap(),
             ["stagein=a@h:b,c@h:d", "umask=22"]
         );
+        assert_eq!(checked('W', "depend=afterok:1,afterany:2").unwrap(), ["depend=afterok:1,afterany:2"]);
+        assert_eq!(checked('W', "x=NACCESSPOLICY:SINGLEJOB").unwrap(), ["node_exclusive=True"]);
+        let placed = ["Resource_List.select=102", "Resource_List.place=group=cluster"];
+        assert_eq!(checked('l', "select=102:place=group=cluster").unwrap(), placed);
         assert_eq!(checked('W', "block=true").unwrap(), ["block=True"]);
     }
 
@@ -188,7 +211,8 @@ mod tests {
             ('l', "mem=1gb,", 2, "illegal -l value"),
             ('W', "colour=red", 154, "Undefined attribute "),
             ('l', "mem=2xb", 166, "Illegal attribute or resource value Resource_List.mem"),
-            ('l', "select=1:nosuch=1", 187, "Unknown resource: nosuch"),
+            ('a', "tomorrow", 2, "illegal -a value"),
+            ('W', "depend=whenever:1", 2, "illegal -W value"),
         ] {
             let failure = checked(letter, value).unwrap_err();
             assert_eq!((failure.status, failure.message.as_str()), (status, message));
@@ -198,10 +222,11 @@ mod tests {
 
     #[test]
     fn what_is_missing_is_refused_by_name() {
-        assert_eq!(checked('t', "1-4").unwrap_err().message, "option -t is not supported");
+        assert_eq!(checked('G', "").unwrap_err().message, "option -G is not supported");
+        assert_eq!(checked('W', "pwd=x").unwrap_err().message, "option -W pwd is not supported");
         assert_eq!(
-            checked('W', "depend=afterok:1,afterany:2").unwrap_err().message,
-            "option -W depend is not supported"
+            checked('W', "x=ADVRES:r1").unwrap_err().message,
+            "the extension \"ADVRES:r1\" is not supported"
         );
     }
 }

@@ -8,6 +8,7 @@ mod call;
 mod change_jobs;
 mod commands;
 mod console;
+mod date;
 mod failure;
 mod input;
 mod job_nodes;
@@ -39,8 +40,8 @@ macro_rules! commands {
 }
 
 pub const COMMANDS: &[Command] = commands![
-    qsub, qstat, qdel, qhold, qrls, qalter, qselect, qsig, qmsg, qrerun, qpeek, pbsnodes, qmgr, pbsdsh,
-    pbs_tmrsh, pbs_remsh
+    qsub, qstat, qdel, qhold, qrls, qalter, qmove, qorder, qselect, qsig, qmsg, qrerun, qpeek, pbsnodes,
+    qmgr, pbsdsh, pbs_tmrsh, pbs_remsh
 ];
 /// `qorum attach`, which has no link of its own.
 pub const ATTACH: &Command = &commands![attach][0];

@@ -10,7 +10,7 @@ use std::{
 };
 
 use bstr::ByteSlice;
-use qorum_common::{BadValue, attribute::Kind, job_id::names_server, split_at_byte};
+use qorum_common::{BadValue, attribute::Kind, job_id::names_server, path_variables, split_at_byte};
 
 use crate::failure::Failure;
 
@@ -31,6 +31,7 @@ pub fn current() -> Result<PathBuf, Failure> {
 /// Makes `[host:]path` absolute, with a slash at the end if it names a folder. After a host, a relative path
 /// stays so: it starts from the home folder.
 pub fn output_path(workdir: &Path, typed: &[u8]) -> Vec<u8> {
+    let typed = &expanded(workdir, typed)[..];
     let (host, path) = match host_and_path(typed) {
         Some((_, [])) => return [typed, b"./"].concat(),
         Some((_, path)) if !path.starts_with(b"/") => return typed.to_vec(),
@@ -42,6 +43,23 @@ pub fn output_path(workdir: &Path, typed: &[u8]) -> Vec<u8> {
         path.push("");
     }
     [host, &path.into_os_string().into_vec()].concat()
+}
+
+pub fn folder(workdir: &Path, typed: &[u8]) -> Vec<u8> {
+    let path = workdir.join(std::ffi::OsStr::from_bytes(&expanded(workdir, typed)));
+    path.components().collect::<PathBuf>().into_os_string().into_vec()
+}
+
+/// The variables that are known before the job is. The server does those of the job.
+fn expanded(workdir: &Path, typed: &[u8]) -> Vec<u8> {
+    path_variables::expand(typed, |name| match name {
+        b"HOME" | b"PBS_O_HOME" => env::var_os("HOME").map(OsStringExt::into_vec),
+        b"USER" | b"LOGNAME" => {
+            env::var_os("USER").or_else(|| env::var_os("LOGNAME")).map(OsStringExt::into_vec)
+        }
+        b"PBS_O_WORKDIR" => Some(workdir.as_os_str().as_bytes().into()),
+        _ => None,
+    })
 }
 
 /// A relative path may follow only this host's name, or else `12:30.log` would become `30.log` at home.

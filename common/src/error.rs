@@ -38,18 +38,24 @@ errors! {
     15036 EXCEEDS_LIMITS "Job violates queue and/or server resource limits";
     15037 NO_DEFAULT_QUEUE "No default queue specified";
     15038 NOT_RERUNNABLE "job is not rerunnable";
+    15045 BAD_GROUP "Bad GID for job execution";
+    15054 BAD_DEPENDENCY "Invalid Job Dependency";
+    15055 DUPLICATE "Duplicate entry in list ";
     15062 UNKNOWN_NODE "Unknown node ";
     15066 NODE_EXISTS "Node name already exists";
     15107 ARRAY_TOO_LARGE "Array job exceeds server or queue size limit";
     15108 INVALID_IN_SELECT "Resource invalid in \"select\" specification";
     15109 JOB_WIDE_WITH_SELECT "\"-lresource=\" cannot be used with \"select\" or \"place\", resource is";
+    15110 NODES_WITH_SELECT "Cannot be used with select or place";
     15111 PLACE_WITHOUT_SELECT "Cannot have \"place\" without \"select\"";
     15116 DUPLICATE_RESOURCE "Resource appears more than once in a chunk";
     15139 JOB_FINISHED "Job has finished";
     15140 NO_HISTORY "PBS is not configured to maintain job history";
     15159 SUBJOB_FINISHED "Request invalid for finished array subjob";
     15172 BAD_OBJECT_NAME "Invalid object name";
+    15174 RESOURCE_BUSY "Resource busy on job";
     15175 SCRIPT_TOO_LARGE "jobscript size exceeded the jobscript_max_size";
+    15999 OVERTAKEN "A job that the request names has just finished";
 }
 
 impl PbsError {

@@ -1,9 +1,11 @@
 //! The vocabulary that Qorum's daemons and commands share.
 
 pub mod attribute;
+pub mod catalogue;
 pub mod clock;
 pub mod config;
 pub mod connection;
+pub mod depend;
 pub mod duration;
 pub mod environment;
 pub mod error;
@@ -17,12 +19,14 @@ pub mod job_id;
 pub mod limits;
 pub mod link;
 pub mod owner;
+pub mod path_variables;
 pub mod place;
 pub mod resource;
 pub mod select;
 pub mod signal;
 pub mod size;
 pub mod staging;
+pub mod torque;
 pub mod transfer;
 pub mod x11;
 
@@ -54,6 +58,21 @@ pub fn quoted(text: impl AsRef<[u8]>) -> String {
 /// Like [`quoted`], for PBS's own line, which has no quotes.
 pub fn unquoted(name: &str) -> impl std::fmt::Display {
     name[..name.floor_char_boundary(SHOWN_BYTES)].escape_debug()
+}
+
+/// The name that someone who mistyped most likely meant, if one is close.
+pub fn nearest<'a>(typed: &str, names: impl Iterator<Item = &'a str>) -> Option<&'a str> {
+    let typed = typed[..typed.floor_char_boundary(SHOWN_BYTES)].to_ascii_lowercase();
+    let distance = |name: &str| match name.to_ascii_lowercase() {
+        name if name.len().min(typed.len()) >= 3
+            && (name.starts_with(&typed) || typed.starts_with(&name)) =>
+        {
+            strsim::osa_distance(&typed, &name).min(2)
+        }
+        name => strsim::osa_distance(&typed, &name),
+    };
+    let (distance, name) = names.map(|name| (distance(name), name)).min()?;
+    (distance <= typed.len().div_ceil(2).min(2)).then_some(name)
 }
 
 /// At the first such byte. bstr's searches first ask the processor what it supports, which in a virtual

@@ -10,6 +10,11 @@ pub const SETTINGS: usize = 1_000;
 /// Job ids or names in one request. Commands split longer lists.
 pub const OPERANDS: usize = 500_000;
 pub const CHUNKS: u64 = 100_000;
+pub const DEPENDENCIES: usize = 10_000;
+/// Jobs in one `runone` set.
+pub const RIVALS: usize = 1_000;
+pub const SITE_RESOURCES: usize = 1_000;
+pub const RESOURCE_NAME_BYTES: usize = 64;
 /// Lines in a job's node file.
 pub const RANKS: u64 = 1_000_000;
 pub const SUBJOBS: u32 = 1_000_000;

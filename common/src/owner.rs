@@ -9,7 +9,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use nix::unistd::{User, geteuid, getgrouplist};
+use nix::unistd::{Group, User, geteuid, getgrouplist};
 use rustix::thread::{Gid, Uid, set_thread_groups, set_thread_res_gid, set_thread_res_uid};
 
 #[derive(Clone, Debug)]
@@ -40,6 +40,21 @@ impl Account {
                 groups.iter().map(|group| group.as_raw()),
             ),
         })
+    }
+
+    /// Makes another of the user's groups the one that new files get.
+    pub fn choose_group(&mut self, name: &str) -> Result<()> {
+        let group = Group::from_name(name)
+            .with_context(|| format!("cannot look up the group {name}"))?
+            .with_context(|| format!("there is no group {name}"))?;
+        let gid = group.gid.as_raw();
+        ensure!(
+            self.owner.groups.contains(&Gid::from_raw_unchecked(gid)),
+            "{} is not in the group {name}",
+            self.name
+        );
+        self.owner.gid = gid;
+        Ok(())
     }
 }
 

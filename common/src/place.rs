@@ -2,6 +2,8 @@
 
 use std::str::FromStr;
 
+use smol_str::SmolStr;
+
 use crate::BadValue;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -14,17 +16,19 @@ pub enum Arrangement {
     Scatter,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Place {
     pub arrangement: Arrangement,
     pub exclusive: bool,
+    /// All of its nodes have the same value for this resource.
+    pub group: Option<SmolStr>,
 }
 
 impl FromStr for Place {
     type Err = BadValue;
 
     fn from_str(text: &str) -> Result<Self, BadValue> {
-        let (mut arrangement, mut exclusive) = (None, None);
+        let (mut arrangement, mut exclusive, mut group) = (None, None, None);
         // A host is one node, so `vscatter` is `scatter` and `exclhost` is `excl`.
         let understood = text.split(':').all(|word| match word.to_ascii_lowercase().as_str() {
             "free" => arrangement.replace(Arrangement::Free).is_none(),
@@ -32,13 +36,19 @@ impl FromStr for Place {
             "scatter" | "vscatter" => arrangement.replace(Arrangement::Scatter).is_none(),
             "shared" => exclusive.replace(false).is_none(),
             "excl" | "exclhost" => exclusive.replace(true).is_none(),
-            _ => false,
+            word => word
+                .strip_prefix("group=")
+                .is_some_and(|name| !name.is_empty() && group.replace(name.into()).is_none()),
         });
         if !understood {
             let advice = "give one of free, pack, scatter and vscatter, one of shared, excl and exclhost, \
-                          or one of each, such as scatter:excl";
+                          group=RESOURCE, or one of each, such as scatter:excl";
             return Err(BadValue::new(text, "a placement", advice));
         }
-        Ok(Self { arrangement: arrangement.unwrap_or_default(), exclusive: exclusive.unwrap_or_default() })
+        Ok(Self {
+            arrangement: arrangement.unwrap_or_default(),
+            exclusive: exclusive.unwrap_or_default(),
+            group,
+        })
     }
 }

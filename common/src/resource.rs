@@ -1,38 +1,50 @@
-//! The built-in resources: what `-l` may ask for, what a node offers, and what a job has used.
+//! Resources: what `-l` may ask for, what a node offers, and what a job has used.
 
-use crate::attribute::Kind;
+use smol_str::SmolStr;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+use crate::{BadValue, attribute::Kind};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Role {
     /// Part of a chunk, taken from the node while the job runs.
     Consumed,
-    /// Part of a chunk, which the node must have the same value for.
+    /// Part of a chunk, which the node's value must meet.
     Matched,
     /// Part of a chunk, which only shapes the job's environment.
     Layout,
     /// Part of a chunk, which limits the job and takes nothing from the node.
     Limited,
-    /// Asked for once, for the whole job.
+    /// For the whole job, taken from its queue and the server while it runs.
+    Pooled,
+    /// For the whole job, which the value of its queue and the server must meet, where they have one.
+    Offered,
+    /// For the whole job, as a limit or a setting.
     JobWide,
+    /// A way to write the chunks.
+    Shape,
     /// Shown, never asked for.
     Reported,
 }
 
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Resource {
-    pub name: &'static str,
+    pub name: SmolStr,
     pub kind: Kind,
     pub role: Role,
-    pub meaning: &'static str,
 }
 
 macro_rules! resources {
     ($($constant:ident $name:literal $kind:ident $role:ident $meaning:literal;)*) => {
         $(pub const $constant: &str = $name;)*
-        pub static TABLE: &[Resource] =
-            &[$(Resource { name: $name, kind: Kind::$kind, role: Role::$role, meaning: $meaning }),*];
+        pub static TABLE: [Resource; MEANINGS.len()] =
+            [$(Resource { name: SmolStr::new_inline($name), kind: Kind::$kind, role: Role::$role }),*];
+        /// In the order of the table.
+        pub const MEANINGS: &[&str] = &[$($meaning),*];
     };
 }
+
+/// How many at the start of the table are consumed.
+pub const CONSUMED: usize = 6;
 
 resources! {
     NCPUS "ncpus" Count Consumed "CPUs. The job is pinned to them, or held to their time.";
@@ -48,21 +60,35 @@ resources! {
     CPU_VENDOR "cpu_vendor" Word Matched "Who made its CPUs, such as `amd` or `intel`.";
     OS "os" Word Matched "Its distribution and release, such as `debian12`.";
     OSFAMILY "osfamily" Word Matched "Its family of distributions, such as `debian`, `redhat` or `suse`.";
+    CLUSTER "cluster" Phrases Matched "The cluster that the site counts it in. `cl_NAME=True` is `cluster=NAME`, and `False` is `^NAME`.";
+    SPEC "spec" Float Matched "The speed that the site gives its CPUs: at least this.";
     VMEM "vmem" Size Limited "Virtual memory, summed over the job's processes.";
     MPIPROCS "mpiprocs" Count Layout "Lines for the chunk in `PBS_NODEFILE`; one by default.";
     OMPTHREADS "ompthreads" Count Layout "`OMP_NUM_THREADS` and `NCPUS`; the chunk's `ncpus` by default.";
     WALLTIME "walltime" Duration JobWide "How long the job may run.";
+    MIN_WALLTIME "min_walltime" Duration JobWide "In place of `walltime`: the least that is of use.";
+    MAX_WALLTIME "max_walltime" Duration JobWide "With it, the most. The job gets as much of that as its queue allows.";
     CPUT "cput" Duration JobWide "CPU time, summed over the job's nodes.";
     PMEM "pmem" Size JobWide "Memory for each process.";
     PVMEM "pvmem" Size JobWide "Virtual memory for each process.";
-    SELECT "select" Select JobWide "The chunks: `[count:]resource=value:...`, joined by `+`.";
-    PLACE "place" Place JobWide "`free`, `pack`, `scatter` or `vscatter`, and `shared`, `excl` or `exclhost`.";
+    WD "wd" Boolean JobWide "Start in the folder that the job was submitted from.";
+    PLACE "place" Place JobWide "`free`, `pack`, `scatter` or `vscatter`; `shared`, `excl` or `exclhost`; `group=RESOURCE`.";
+    SELECT "select" Select Shape "The chunks: `[count:]resource=value:...`, joined by `+`.";
+    NODES "nodes" Phrase Shape "Torque's chunks: `count` or a host, then `:ppn=P`, `:gpus=G` and `:property`, joined by `+`.";
+    PROCS "procs" Count Shape "So many chunks of one CPU, anywhere.";
+    FEATURE "feature" Phrase Shape "Boolean resources that every node must have, joined by `:`.";
     NODECT "nodect" Count Reported "The number of chunks.";
     CPUPERCENT "cpupercent" Count Reported "CPU time over walltime; 100 is one busy CPU.";
 }
 
+/// Among those that are built in.
 pub fn find(name: &str) -> Option<&'static Resource> {
     TABLE.iter().find(|resource| resource.name.eq_ignore_ascii_case(name))
+}
+
+/// By one of this module's constants.
+pub fn built_in(name: &'static str) -> &'static Resource {
+    find(name).expect("the name is from the table")
 }
 
 impl Resource {
@@ -73,19 +99,37 @@ impl Resource {
     /// Whether a job has one amount of it, given or summed over its chunks.
     pub fn has_total(&self) -> bool {
         match self.role {
-            Role::Consumed | Role::Limited => true,
-            Role::JobWide => matches!(self.kind, Kind::Size | Kind::Duration),
-            _ => [NODECT, MPIPROCS].contains(&self.name),
+            Role::Consumed | Role::Limited | Role::Pooled => true,
+            Role::JobWide | Role::Offered => self.kind.is_number(),
+            _ => [NODECT, MPIPROCS].contains(&self.name.as_str()),
         }
     }
-}
 
-/// For advice: the names of the resources that pass a test.
-pub fn names(wanted: impl Fn(&Resource) -> bool) -> String {
-    TABLE
-        .iter()
-        .filter(|resource| wanted(resource))
-        .map(|resource| resource.name)
-        .collect::<Vec<_>>()
-        .join(", ")
+    pub fn is_text(&self) -> bool {
+        matches!(self.kind, Kind::Word | Kind::Phrase | Kind::Phrases)
+    }
+
+    /// Checks a value that a job asks for. A boolean needs none, and `^` before a text excludes it.
+    pub fn wanted(&self, value: &str) -> Result<String, BadValue> {
+        match value.strip_prefix('^') {
+            Some(excluded) if self.is_text() && self.role != Role::Shape => {
+                Ok(format!("^{}", self.kind.canonical_text(excluded)?))
+            }
+            _ if value.is_empty() && self.kind == Kind::Boolean => Ok("True".into()),
+            _ => self.kind.canonical_text(value),
+        }
+    }
+
+    pub fn amount(&self, value: impl AsRef<[u8]>) -> Option<u64> {
+        self.kind.number(value.as_ref()).map(i64::unsigned_abs)
+    }
+
+    pub fn show_amount(&self, amount: u64) -> String {
+        self.kind.show_number(i64::try_from(amount).unwrap_or(i64::MAX))
+    }
+
+    /// `mem=2gb`.
+    pub fn show(&self, amount: u64) -> String {
+        format!("{}={}", self.name, self.show_amount(amount))
+    }
 }

@@ -5,6 +5,7 @@ use std::{fmt, str::FromStr};
 use qorum_proto::Refusal;
 
 use crate::{
+    catalogue::Catalogue,
     error, limits, quoted,
     resource::{self, Resource},
     unquoted, whole_number,
@@ -18,7 +19,7 @@ pub struct Select(pub Vec<Chunk>);
 pub struct Chunk {
     pub count: u32,
     /// Canonical values, in the order written.
-    pub resources: Vec<(&'static Resource, String)>,
+    pub resources: Vec<(Resource, String)>,
 }
 
 impl Chunk {
@@ -29,10 +30,10 @@ impl Chunk {
     /// The value of a count or a size.
     pub fn amount(&self, name: &str) -> Option<u64> {
         let (resource, value) = self.resources.iter().find(|(resource, _)| resource.name == name)?;
-        resource.kind.number(value.as_bytes()).map(i64::unsigned_abs)
+        resource.amount(value)
     }
 
-    fn parse(text: &str) -> Result<Self, Refusal> {
+    fn parse(text: &str, catalogue: &Catalogue) -> Result<Self, Refusal> {
         let mut parts = text.split(':').peekable();
         let count = match parts.next_if(|part| !part.contains('=')) {
             None => Some(1),
@@ -41,24 +42,34 @@ impl Chunk {
         };
         let mut chunk = Self { count: count.ok_or_else(|| malformed(text))?, resources: Vec::new() };
         for part in parts {
-            let (name, value) = part.split_once('=').ok_or_else(|| malformed(text))?;
-            let known = || format!("a chunk may name {}", resource::names(Resource::is_in_chunks));
-            let named = format!(": {}", unquoted(name));
-            let resource =
-                resource::find(name).ok_or_else(|| error::UNKNOWN_RESOURCE.naming(&named, known()))?;
-            if !resource.is_in_chunks() {
-                return Err(error::INVALID_IN_SELECT.naming(named, known()));
-            }
-            if chunk.get(resource.name).is_some() {
-                return Err(error::DUPLICATE_RESOURCE.naming(named, "name each resource once in a chunk"));
-            }
-            let value = resource
-                .kind
-                .canonical_text(value)
-                .map_err(|bad| error::ILLEGAL_VALUE.naming(format!(" select.{}", resource.name), bad))?;
-            chunk.resources.push((resource, value));
+            let (name, value) =
+                part.split_once('=').filter(|(_, value)| !value.is_empty()).ok_or_else(|| malformed(text))?;
+            chunk.add(name, value, catalogue)?;
         }
         Ok(chunk)
+    }
+
+    pub fn add(&mut self, name: &str, value: &str, catalogue: &Catalogue) -> Result<(), Refusal> {
+        let named = || format!(": {}", unquoted(name));
+        let resource = catalogue.find(name).ok_or_else(|| catalogue.unknown(name, named()))?;
+        if !resource.is_in_chunks() {
+            let advice = format!(
+                "it is for the whole job: give it after a comma, as in select=1,{}=...",
+                resource.name
+            );
+            return Err(error::INVALID_IN_SELECT.naming(named(), advice));
+        }
+        if self.get(&resource.name).is_some() {
+            let advice = match resource.name == resource::CLUSTER {
+                true => "name it once, and exclude other clusters as in cl_one=False:cl_two=False",
+                false => "name each resource once in a chunk",
+            };
+            return Err(error::DUPLICATE_RESOURCE.naming(named(), advice));
+        }
+        let illegal = |bad| error::ILLEGAL_VALUE.naming(format!(" select.{}", resource.name), bad);
+        let value = resource.wanted(value).map_err(illegal)?;
+        self.resources.push((resource, value));
+        Ok(())
     }
 }
 
@@ -69,21 +80,31 @@ fn malformed(text: &str) -> Refusal {
 }
 
 impl Select {
-    pub fn chunk_count(&self) -> u64 {
-        self.0.iter().map(|chunk| u64::from(chunk.count)).sum()
+    pub fn parse(text: &str, catalogue: &Catalogue) -> Result<Self, Refusal> {
+        let chunks = text.split('+').map(|chunk| Chunk::parse(chunk, catalogue));
+        Self::of(chunks.take(limits::CHUNKS as usize + 1).collect::<Result<_, _>>()?)
     }
-}
 
-impl FromStr for Select {
-    type Err = Refusal;
-
-    fn from_str(text: &str) -> Result<Self, Refusal> {
-        let select = Self(text.split('+').map(Chunk::parse).collect::<Result<_, _>>()?);
+    pub fn of(chunks: Vec<Chunk>) -> Result<Self, Refusal> {
+        let select = Self(chunks);
         if select.chunk_count() > limits::CHUNKS {
             let advice = format!("a job may have {} chunks at most", limits::CHUNKS);
             return Err(error::ILLEGAL_VALUE.naming(" Resource_List.select", advice));
         }
         Ok(select)
+    }
+
+    pub fn chunk_count(&self) -> u64 {
+        self.0.iter().map(|chunk| u64::from(chunk.count)).sum()
+    }
+}
+
+/// Checks only the resources that are built in.
+impl FromStr for Select {
+    type Err = Refusal;
+
+    fn from_str(text: &str) -> Result<Self, Refusal> {
+        Self::parse(text, &Catalogue::OPEN)
     }
 }
 

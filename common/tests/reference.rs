@@ -14,9 +14,13 @@ fn page() -> Result<String, std::fmt::Error> {
          `qsub` and `qalter` set a job's attributes, and `qmgr` sets the others. A manager may do all that an\n\
          operator may, and an operator all that an owner may.\n",
     );
-    for (title, object) in
-        [("Job", Object::Job), ("Queue", Object::Queue), ("Node", Object::Node), ("Server", Object::Server)]
-    {
+    for (title, object) in [
+        ("Job", Object::Job),
+        ("Queue", Object::Queue),
+        ("Node", Object::Node),
+        ("Server", Object::Server),
+        ("Site resource", Object::Resource),
+    ] {
         writeln!(page, "\n## {title}\n\n| Attribute | Set by | Default | Meaning |\n|---|---|---|---|")?;
         for attribute in attribute::table(object) {
             let writer = match (attribute.writer, attribute.until) {
@@ -37,13 +41,13 @@ fn page() -> Result<String, std::fmt::Error> {
         }
     }
     writeln!(page, "\n## Resources\n\n| Resource | Asked for | Meaning |\n|---|---|---|")?;
-    for resource in resource::TABLE {
+    for (resource, meaning) in resource::TABLE.iter().zip(resource::MEANINGS) {
         let asked = match resource.role {
             Role::Consumed | Role::Matched | Role::Layout | Role::Limited => "in a chunk",
-            Role::JobWide => "for the job",
+            Role::JobWide | Role::Shape | Role::Pooled | Role::Offered => "for the job",
             Role::Reported => "only shown",
         };
-        writeln!(page, "| `{}` | {asked} | {} |", resource.name, resource.meaning)?;
+        writeln!(page, "| `{}` | {asked} | {meaning} |", resource.name)?;
     }
     Ok(page)
 }

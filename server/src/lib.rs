@@ -10,6 +10,7 @@ pub mod head;
 mod listing;
 mod memory;
 pub mod orders;
+mod postman;
 mod runner;
 mod service;
 

@@ -19,6 +19,7 @@ use crate::{
     disk::{Appender, Disk, Opened, RaftLog, snapshot},
     handle::{Answering, Handle, Message},
     head::{self, Fault, Head, Input, LinkId, LogWrite, Order, Output, Standing, Ticket, View},
+    postman,
     service::Peers,
 };
 
@@ -195,6 +196,13 @@ impl Runner {
                 _ = self.links.get(&link).map(|link| link.send((stamp, orders)))
             }
             Output::InteractiveStarted(job) => _ = self.awaiting_end.remove(&job),
+            Output::Mail(post) => {
+                let handle = self.handle.clone();
+                tokio::spawn(async move {
+                    postman::deliver(&post).await;
+                    handle.send(Input::Mailed(post.through));
+                });
+            }
             Output::CloseLink(link) => _ = self.links.remove(&link),
         }
         Ok(None)

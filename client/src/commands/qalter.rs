@@ -19,9 +19,9 @@ use crate::{
 pub const MANUAL: Manual = Manual {
     name: "qalter",
     summary: "Change the attributes of jobs",
-    usage: "qalter [-A account] [-e path] [-h hold_list] [-j oe|eo|n] [-k keep] [-l resource_list]
-              [-m mail_points] [-M addresses] [-N name] [-o path] [-p priority] [-P project]
-              [-r y|n] [-R remove] [-S shells] [-W name=value] job_identifier... | -",
+    usage: "qalter [-a time] [-A account] [-c checkpoint] [-e path] [-h hold_list] [-j oe|eo|n] [-k keep]
+              [-l resource_list] [-m mail_points] [-M addresses] [-N name] [-o path] [-p priority]
+              [-P project] [-r y|n] [-R remove] [-S shells] [-u user] [-W name=value] job_identifier... | -",
     help: "\
 The options are those of qsub. Of a running job's resources, only walltime can change.
 An empty value for -A, -l, -M, -P, -S or -W unsets it, as in -l walltime=

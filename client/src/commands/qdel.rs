@@ -15,10 +15,11 @@ use crate::{
 pub const MANUAL: Manual = Manual {
     name: "qdel",
     summary: "Delete jobs",
-    usage: "qdel [-W force] job_identifier... | -",
+    usage: "qdel [-W force] [-x] job_identifier... | -",
     help: "\
 A running job gets SIGTERM, and SIGKILL after its queue's kill_delay.
   -W force  finish the job at once, without waiting for its node
+  -x        take it out of history too, even if it has finished
   -         read job ids from standard input
 
 Examples:
@@ -30,20 +31,17 @@ Examples:
 
 pub fn run(words: Vec<OsString>, console: &mut Console) -> Result<(), Failure> {
     let mut arguments = Arguments::parse(words, "W:x")?;
-    let mut force = false;
+    let (mut force, forget) = (false, arguments.has('x'));
     for (letter, value) in &arguments.options {
         match (letter, value.as_slice()) {
-            ('x', _) => {
-                let advice = "finished jobs leave history after the server's job_history_duration";
-                return Err(Failure::unsupported("option -x", advice));
-            }
+            ('x', _) => {}
             (_, b"force") => force = true,
-            // No mail is sent, so any limit on it is met.
+            // Deletions send each user one message, so any limit on mail is met.
             (_, value) if value.starts_with(b"suppress_email=") => {}
             (_, value) => {
                 return Err(Failure::illegal_value('W', format!("give force, not {}", quoted(value))));
             }
         }
     }
-    change_jobs::run(console, arguments.take_names(), Kind::Delete(Delete { force }))
+    change_jobs::run(console, arguments.take_names(), Kind::Delete(Delete { force, forget }))
 }

@@ -2,7 +2,10 @@
 
 use std::ffi::OsString;
 
-use qorum_common::attribute::{Change, job};
+use qorum_common::{
+    attribute::{Change, job},
+    catalogue::Catalogue,
+};
 use qorum_proto::{
     Object,
     job_action::{Alter, Kind},
@@ -44,6 +47,7 @@ pub fn change_holds(
     let mut arguments = Arguments::parse(words, "h:")?;
     let holds = arguments.last('h').unwrap_or(b"u");
     let setting = request::setting_of(Object::Job, job::HOLDS, operation, holds);
-    Change::check(Object::Job, &setting).map_err(|refusal| Failure::illegal_value('h', refusal.advice))?;
+    Change::check(Object::Job, &setting, &Catalogue::OPEN)
+        .map_err(|refusal| Failure::illegal_value('h', refusal.advice))?;
     change_jobs::run(console, arguments.take_names(), Kind::Alter(Alter { settings: vec![setting] }))
 }

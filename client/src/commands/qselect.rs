@@ -3,10 +3,10 @@
 use std::ffi::OsString;
 
 use bstr::ByteSlice;
-use jiff::{Timestamp, ZonedDateTime, civil::DateTime};
 use qorum_common::{
     BadValue,
     attribute::{Change, Key, job},
+    catalogue::Catalogue,
     quoted,
 };
 use qorum_proto::{Filter, Object, Query, Setting, filter::Test};
@@ -14,17 +14,17 @@ use qorum_proto::{Filter, Object, Query, Setting, filter::Test};
 use crate::{
     arguments::Arguments,
     console::{Console, Manual},
+    date,
     failure::Failure,
-    output::clock,
     request::{self, filter, having},
 };
 
 pub const MANUAL: Manual = Manual {
     name: "qselect",
     summary: "Print the ids of the jobs that match",
-    usage: "qselect [-A account] [-h hold_list] [-H] [-J] [-l resource.op.value,...] [-N name]
-               [-p [.op.]priority] [-P project] [-q destination] [-r y|n] [-s states]
-               [-t c|e|m|q|s[.op.]time] [-T] [-u users] [-x]",
+    usage: "qselect [-a [.op.]time] [-A account] [-c [.op.]checkpoint] [-h hold_list] [-H] [-J]
+               [-l resource.op.value,...] [-N name] [-p [.op.]priority] [-P project]
+               [-q destination] [-r y|n] [-s states] [-t a|c|e|m|q|s[.op.]time] [-T] [-u users] [-x]",
     help: "\
 A job must match every option. OP is eq, ne, lt, le, gt or ge.
   -u USERS     owned by one of these
@@ -32,7 +32,8 @@ A job must match every option. OP is eq, ne, lt, le, gt or ge.
   -q QUEUE     in this queue
   -l LIST      resources, such as ncpus.ge.8,walltime.lt.1:00:00
   -t TIME      c created, e eligible, m modified, q queued or s started, at [[[[CC]YY]MM]DD]hhmm[.SS]
-  -N -A -P -h -p -r  with this name, account, project, set of holds, priority or rerun setting
+  -a TIME      with this time to start at, as -ta
+  -N -A -P -h -p -r -c  with this name, account, project, set of holds, priority, rerun or checkpoint setting
   -x, -H       finished jobs too, or only those
   -T, -J       subjobs in place of arrays, or only arrays; both give only subjobs
 
@@ -86,9 +87,9 @@ fn filters(letter: char, value: &[u8]) -> Result<Vec<Filter>, Failure> {
     let equal = |key, value: &[u8]| vec![filter(key, Test::Equal, [value])];
     let (test, compared) = comparison(value);
     Ok(match letter {
-        'a' | 'c' => {
-            let advice = "jobs have neither a time to wait for nor a checkpoint interval";
-            return Err(Failure::unsupported(format!("option -{letter}"), advice));
+        'a' => vec![time_filter(job::EXECUTION_TIME, value).map_err(illegal)?],
+        'c' => {
+            one_of(job::CHECKPOINT, test, vec![checked(job::CHECKPOINT, compared)?.value]).map_err(illegal)?
         }
         'A' => equal(job::ACCOUNT, value),
         'N' => equal(job::NAME, value),
@@ -99,10 +100,7 @@ fn filters(letter: char, value: &[u8]) -> Result<Vec<Filter>, Failure> {
         'H' => vec![request::in_states("F")],
         'h' => one_of(job::HOLDS, test, orders(&checked(job::HOLDS, compared)?.value)).map_err(illegal)?,
         's' => one_of(job::STATE, test, states(compared).map_err(illegal)?).map_err(illegal)?,
-        't' => vec![
-            time_filter(value, &ZonedDateTime::new(Timestamp::now(), clock::local_zone()))
-                .map_err(illegal)?,
-        ],
+        't' => vec![time_key(value).and_then(|key| time_filter(key, &value[1..])).map_err(illegal)?],
         'l' => value.split_str(",").map(resource_filter).collect::<Result<_, _>>()?,
         _ => Vec::new(),
     })
@@ -116,7 +114,7 @@ fn comparison(text: &[u8]) -> (Test, &[u8]) {
 
 fn checked(key: Key, resource: &str, value: &[u8]) -> Result<Change, Failure> {
     let setting = request::set_on_job(key, value);
-    Ok(Change::check(Object::Job, &Setting { resource: resource.into(), ..setting })?)
+    Ok(Change::check(Object::Job, &Setting { resource: resource.into(), ..setting }, &Catalogue::OPEN)?)
 }
 
 fn one_of(key: Key, test: Test, values: Vec<Vec<u8>>) -> Result<Vec<Filter>, BadValue> {
@@ -130,7 +128,7 @@ fn one_of(key: Key, test: Test, values: Vec<Vec<u8>>) -> Result<Vec<Filter>, Bad
 fn states(letters: &[u8]) -> Result<Vec<Vec<u8>>, BadValue> {
     match !letters.is_empty() && letters.iter().all(|letter| b"BEFHMQRSTUWX".contains(letter)) {
         true => Ok(letters.chunks(1).map(Vec::from).collect()),
-        false => Err(BadValue::new(letters, "a set of states", "give any of Q, H, R, E, B, X and F")),
+        false => Err(BadValue::new(letters, "a set of states", "give any of Q, H, W, R, E, B, X and F")),
     }
 }
 
@@ -156,36 +154,25 @@ fn resource_filter(item: &[u8]) -> Result<Filter, Failure> {
     Ok(Filter { resource: change.resource_name().into(), ..filter(job::RESOURCES, test, [&change.value]) })
 }
 
-fn time_filter(value: &[u8], now: &ZonedDateTime) -> Result<Filter, BadValue> {
-    let key = match value.first() {
-        Some(b'c') => job::CTIME,
-        Some(b'e') => job::ETIME,
-        Some(b'm') => job::MTIME,
-        Some(b'q') => job::QTIME,
-        Some(b's') => job::STIME,
-        _ => return Err(BadValue::new(value, "a supported time", "start with c, e, m, q or s")),
-    };
-    let (test, date) = comparison(&value[1..]);
-    let seconds = seconds(&date.to_str_lossy(), now).ok_or_else(|| {
-        BadValue::new(date, "a time", "give [[[[CC]YY]MM]DD]hhmm[.SS], such as 202701311830")
-    })?;
-    Ok(filter(key, test, [seconds.max(0).to_string()]))
+fn time_filter(key: Key, value: &[u8]) -> Result<Filter, BadValue> {
+    let (test, date) = comparison(value);
+    Ok(filter(key, test, [date::current(date, &date::now())?.to_string()]))
 }
 
-/// `[[[[CC]YY]MM]DD]hhmm[.SS]`, where what is left out is as it is now.
-fn seconds(date: &str, now: &ZonedDateTime) -> Option<i64> {
-    let (digits, second) = date.split_once('.').unwrap_or((date, "00"));
-    let today = now.strftime("%Y%m%d").to_string();
-    let left_out = today.get(..12usize.checked_sub(digits.len()).filter(|length| length % 2 == 0)?)?;
-    let whole = format!("{left_out}{digits}{second}");
-    let time = DateTime::strptime("%Y%m%d%H%M%S", &whole).ok().filter(|_| second.len() == 2)?;
-    Some(now.time_zone().to_timestamp(time).ok()?.as_second())
+fn time_key(value: &[u8]) -> Result<Key, BadValue> {
+    match value.first() {
+        Some(b'a') => Ok(job::EXECUTION_TIME),
+        Some(b'c') => Ok(job::CTIME),
+        Some(b'e') => Ok(job::ETIME),
+        Some(b'm') => Ok(job::MTIME),
+        Some(b'q') => Ok(job::QTIME),
+        Some(b's') => Ok(job::STIME),
+        _ => Err(BadValue::new(value, "a supported time", "start with a, c, e, m, q or s")),
+    }
 }
 
 #[cfg(test)]
 mod tests {
-    use jiff::tz::TimeZone;
-
     use super::*;
     use crate::arguments::words;
 
@@ -219,18 +206,6 @@ mod tests {
     fn mistakes_name_their_option() {
         for line in ["-s Z", "-l ncpus", "-l ncpus.is.2", "-tc.gt.9999", "-tz1200", "-r maybe", "-h .gt.u"] {
             assert_eq!(query(words(line)).unwrap_err().message, format!("illegal {} value", &line[..2]));
-        }
-        assert_eq!(query(words("-l nosuch.eq.1")).unwrap_err().status, 187);
-    }
-
-    #[test]
-    fn what_a_date_leaves_out_is_as_it_is_now() {
-        let now = ZonedDateTime::new(Timestamp::from_second(1_798_881_373).unwrap(), TimeZone::UTC);
-        for date in ["202701020916.13", "2701020916.13", "01020916.13", "020916.13", "0916.13"] {
-            assert_eq!(seconds(date, &now), Some(1_798_881_373), "{date}");
-        }
-        for date in ["", "16", "916", "2560", "02300000", "0916.1", "1202701020916"] {
-            assert_eq!(seconds(date, &now), None, "{date}");
         }
     }
 }

@@ -7,7 +7,7 @@ use qorum_common::{
     attribute::{self, Attribute, Entry, Kind, node},
     environment, quoted,
 };
-use qorum_proto::{Object, Row};
+use qorum_proto::{Object, Reply, Row};
 
 use super::{
     Output,
@@ -52,6 +52,7 @@ pub struct Details {
     document: Document,
     clock: Clock,
     scratch: Vec<u8>,
+    numeric_resources: Vec<String>,
 }
 
 impl Details {
@@ -60,9 +61,22 @@ impl Details {
             Object::Job => "Jobs",
             Object::Queue => "Queue",
             Object::Node => "nodes",
-            Object::Server => "Server",
+            Object::Server | Object::Resource => "Server",
         });
-        Self { object, format, folds, document, clock: Clock::default(), scratch: Vec::new() }
+        Self {
+            object,
+            format,
+            folds,
+            document,
+            clock: Clock::default(),
+            scratch: Vec::new(),
+            numeric_resources: Vec::new(),
+        }
+    }
+
+    /// Only the server knows the types of a site's resources.
+    pub fn learn(&mut self, reply: &Reply) {
+        self.numeric_resources.clone_from(&reply.numeric_resources);
     }
 
     pub fn row(&mut self, out: &mut Output, server: &str, row: &Row) {
@@ -70,7 +84,7 @@ impl Details {
             (_, Format::Json) => return self.json_row(out, server, row),
             (Object::Job, _) => ("Job Id: ", "\n    "),
             (Object::Queue, _) => ("Queue: ", "\n    "),
-            (Object::Server, _) => ("Server: ", "\n    "),
+            (Object::Server | Object::Resource, _) => ("Server: ", "\n    "),
             (Object::Node, Format::Text) => ("", "\n     "),
             (Object::Node, _) => ("Name=", ""),
         };
@@ -124,7 +138,12 @@ impl Details {
                 }
                 self.document.untrusted_key(out, entry.resource.as_bytes());
             }
-            self.json_value(out, attribute.kind_of(entry.resource), entry);
+            let is_number = self.numeric_resources.iter().any(|name| name == entry.resource);
+            self.json_value(
+                out,
+                if is_number { Kind::Float } else { attribute.kind_of(entry.resource) },
+                entry,
+            );
         }
     }
 
@@ -132,7 +151,7 @@ impl Details {
         let of_node = self.object == Object::Node;
         match kind {
             // PBS gives a node's times in seconds, and a job's as dates.
-            Kind::Time if of_node => json::integer(out, value),
+            Kind::Time if of_node => json::number(out, value),
             Kind::Time => json::string(out, self.clock.show(value)),
             Kind::Environment => {
                 self.document.open(out);
@@ -143,7 +162,7 @@ impl Details {
                 self.document.close(out);
             }
             _ if of_node && key == node::JOBS => json::strings(out, &jobs_in_slots(value)),
-            _ if kind.is_integer() => json::integer(out, value),
+            _ if kind.is_bare_number() => json::number(out, value),
             _ => json::string(out, value),
         }
     }

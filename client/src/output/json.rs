@@ -3,7 +3,7 @@
 use std::time::SystemTime;
 
 use bstr::ByteSlice;
-use qorum_common::PBS_VERSION;
+use qorum_common::{PBS_VERSION, split_at_byte};
 
 use super::{Output, all_bytes, is_printable_ascii};
 
@@ -129,13 +129,15 @@ fn escaped(out: &mut Output, text: &[u8]) {
     }
 }
 
-/// What is not a canonical integer becomes a string, so that the document stays valid.
+/// What is not a canonical number becomes a string, so that the document stays valid.
 #[inline]
-pub fn integer(out: &mut Output, text: &[u8]) {
-    match text.strip_prefix(b"-").unwrap_or(text) {
-        [b'0'] => out.push(text),
-        [b'1'..=b'9', rest @ ..] if rest.iter().all(u8::is_ascii_digit) => out.push(text),
-        _ => string(out, text),
+pub fn number(out: &mut Output, text: &[u8]) {
+    let unsigned = text.strip_prefix(b"-").unwrap_or(text);
+    let (whole, fraction) = split_at_byte(unsigned, b'.').unwrap_or((unsigned, b"0"));
+    let are_digits = |part: &[u8]| !part.is_empty() && part.iter().all(u8::is_ascii_digit);
+    match are_digits(whole) && are_digits(fraction) && (whole == b"0" || whole[0] != b'0') {
+        true => out.push(text),
+        false => string(out, text),
     }
 }
 
@@ -177,9 +179,9 @@ mod tests {
         }
 
         #[test]
-        fn a_supposed_integer_is_always_valid(text in "[-+0-9.e]{0,4}") {
+        fn a_supposed_number_is_always_valid(text in "[-+0-9.e]{0,4}") {
             let mut out = Output::default();
-            integer(&mut out, text.as_bytes());
+            number(&mut out, text.as_bytes());
             let value: Value = serde_json::from_str(out.text()).unwrap();
             let canonical = text.parse::<i64>().ok().filter(|number| number.to_string() == text);
             prop_assert_eq!(value.as_i64(), canonical);

@@ -4,24 +4,27 @@ attributes! {
     10 NAME "Job_Name" JobName, Owner default "STDIN", "`-N`. By default the script's file name.";
     20 OWNER "Job_Owner" Text, System, "`user@host` of the submission.";
     30 RESOURCES_USED "resources_used" Resources, System, "What the job has used so far.";
-    40 STATE "job_state" Text, System, "Q queued, H held, R running, S suspended, E exiting, F finished; B for an array that has begun, X for its finished subjob.";
+    40 STATE "job_state" Text, System, "Q queued, H held, W waiting for its time, R running, S suspended, E exiting, F finished; B for an array that has begun, X for its finished subjob.";
     50 QUEUE "queue" Text, System, "`-q`.";
     60 SERVER "server" Text, System, "The server's name.";
     70 ACCOUNT "Account_Name" Label, Owner until Started, "`-A`. A label.";
-    80 CHECKPOINT "Checkpoint" Text, System default "u", "Always `u`: jobs are not checkpointed.";
+    80 CHECKPOINT "Checkpoint" Checkpoint, Owner default "u", "`-c`. No effect: jobs are not checkpointed.";
     90 CTIME "ctime" Time, System, "When it was submitted.";
+    100 DEPEND "depend" Dependencies, Owner until Started, "`-W depend=afterok:12`. While it is live, what it still waits for and what waits for it.";
     110 ERROR_PATH "Error_Path" Path, Owner until Started, "`-e`. Where standard error goes.";
     120 EXEC_HOST "exec_host" Text, System, "Each chunk's `host/slot*ncpus`.";
     130 EXEC_VNODE "exec_vnode" Text, System, "Each chunk's node and what it was given.";
-    160 HOLDS "Hold_Types" Letters("uos"), Owner default "n", "Holds: `u` by the owner, `o` by an operator, `s` by a manager or the server, or `n`.";
+    140 EXECUTION_TIME "Execution_Time" Time, Owner until Started, "`-a`. It does not start before this.";
+    150 GROUP_LIST "group_list" Users, Owner until Submitted, "`-W group_list=GROUP`. One of the owner's groups, to run as.";
+    160 HOLDS "Hold_Types" Letters("uos"), Owner default "n", "Holds: `u` by the owner, `o` by an operator, `s` by a manager or a dependency, or `n`.";
     170 INTERACTIVE "interactive" Boolean, Owner until Submitted, "`-I`. It runs on the terminal of `qsub`.";
     180 JOIN "Join_Path" Choice(&["oe", "eo", "n"]), Owner until Started default "n", "`-j`. `oe` sends both streams to the output file, `eo` to the error file.";
     190 KEEP_FILES "Keep_Files" Letters("oed"), Owner until Started default "n", "`-k`. The streams, `o` and `e`, that are written as the job runs: to the home folder on its node, or with `d` to their own paths.";
-    200 MAIL_POINTS "Mail_Points" Letters("abej"), Owner default "a", "`-m`. No effect: Qorum sends no mail.";
-    210 MAIL_USERS "Mail_Users" Addresses, Owner, "`-M`. No effect: Qorum sends no mail.";
+    200 MAIL_POINTS "Mail_Points" Letters("abej"), Owner default "a", "`-m`. Mail when it is aborted (`a`), begins (`b`) or ends (`e`); with `j`, for each subjob too.";
+    210 MAIL_USERS "Mail_Users" Addresses, Owner, "`-M`. Who gets that mail; by default the owner, at the host that it came from.";
     220 MTIME "mtime" Time, System, "When it last changed.";
     230 OUTPUT_PATH "Output_Path" Path, Owner until Started, "`-o`. Where standard output goes.";
-    240 PRIORITY "Priority" Between(-1024, 1023), Owner default "0", "`-p`. No effect: jobs start in order of submission.";
+    240 PRIORITY "Priority" Between(-1024, 1023), Owner default "0", "`-p`. It lets its owner's jobs in the same queue go first if theirs is higher.";
     250 QTIME "qtime" Time, System, "When it entered its queue.";
     260 RERUNNABLE "Rerunable" Boolean, Owner default "True", "`-r`. Whether it is queued again when its node loses it.";
     270 RESOURCES "Resource_List" Resources, Owner, "`-l`, with defaults and totals. Once it runs only `walltime` may change, and only an operator may raise it.";
@@ -35,6 +38,7 @@ attributes! {
     350 STAGE_IN "stagein" Staging, Owner until Started, "`-W stagein=local@host:path,...`. Copied to its first node before it starts.";
     360 STAGE_OUT "stageout" Staging, Owner until Started, "`-W stageout=local@host:path,...`. Moved from there when it ends.";
     380 SUBSTATE "substate" Count, System, "PBS's detail of the state: 91 deleted, 92 finished, 93 failed.";
+    390 USER_LIST "User_List" Users, Owner until Started, "`-u`. It may name only the owner.";
     400 VARIABLES "Variable_List" Environment, System read_by Owner, "`-v`, `-V` and the `PBS_O_` variables.";
     410 USER "euser" Text, System, "The user that it runs as.";
     420 GROUP "egroup" Text, System, "That user's group.";
@@ -56,4 +60,9 @@ attributes! {
     610 PROJECT "project" Label, Owner until Started default "_pbs_project_default", "`-P`. A label.";
     620 REMOVE_FILES "Remove_Files" Letters("oe"), Owner until Started, "`-R`. The streams, `o` and `e`, that are dropped if it succeeds.";
     630 SUBMIT_HOST "Submit_Host" Text, System, "The host that it was submitted from.";
+    640 START_FOLDER "init_work_dir" Path, Owner until Started, "`-d`. The folder to start in.";
+    650 NODE_EXCLUSIVE "node_exclusive" Boolean, Owner until Started, "`-n`. It has its nodes to itself, as with `place=excl`.";
 }
+
+/// Its resources as they were asked for, from which `Resource_List` is worked out again. Never shown.
+pub const ASKED: Key = Key(1000);

@@ -13,14 +13,19 @@ const PATH_BYTES: usize = 4096;
 /// Labels, and lists of shells or addresses. Each subjob's launch and history gets a copy.
 const LABEL_BYTES: usize = 4096;
 const TEXT_BYTES: usize = 256 << 10;
+/// A float is counted in millionths, so that sums are exact.
+const FLOAT_SCALE: f64 = 1e6;
+const LARGEST_FLOAT: f64 = 1e9;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Kind {
     /// `True` or `False`.
     Boolean,
     /// A whole number that is not negative.
     Count,
     Between(i64, i64),
+    /// Not negative, with six decimals at most.
+    Float,
     Size,
     /// `HH:MM:SS`.
     Duration,
@@ -32,6 +37,10 @@ pub enum Kind {
     Label,
     /// Letters, digits and `-_.`.
     Word,
+    /// Text on one line.
+    Phrase,
+    /// Phrases joined by commas.
+    Phrases,
     JobName,
     /// `[host:]/absolute/path`, or `host:path` from the home folder. The server fills in a missing host.
     Path,
@@ -41,6 +50,11 @@ pub enum Kind {
     Shortened(&'static [&'static str]),
     /// Any of these letters, or `n` for none.
     Letters(&'static str),
+    /// Of a site's resource.
+    Flags,
+    Checkpoint,
+    /// As in [`crate::depend`].
+    Dependencies,
     /// `user@host` items joined by commas; the host may be `*` or `*.domain`.
     Users,
     /// Mail addresses joined by commas.
@@ -62,13 +76,17 @@ pub enum Kind {
 
 impl Kind {
     /// Whether JSON shows it as a number.
-    pub fn is_integer(self) -> bool {
-        matches!(self, Self::Count | Self::Between(..))
+    pub fn is_bare_number(self) -> bool {
+        matches!(self, Self::Count | Self::Between(..) | Self::Float)
+    }
+
+    pub fn is_number(self) -> bool {
+        self.is_bare_number() || matches!(self, Self::Time | Self::Size | Self::Duration)
     }
 
     /// Whether it is items joined by commas, which `+=` and `-=` add and remove.
     pub fn is_list(self) -> bool {
-        matches!(self, Self::Users | Self::Addresses | Self::Shells)
+        matches!(self, Self::Users | Self::Addresses | Self::Shells | Self::Phrases)
     }
 
     /// Checks a value, and gives the form in which it is stored and shown.
@@ -105,6 +123,33 @@ impl Kind {
             Self::Count => integer(text, 0, i32::MAX.into()),
             Self::Between(least, most) => integer(text, least, most),
             Self::Time => integer(text, 0, i64::MAX),
+            Self::Float => match self.number(text.as_bytes()) {
+                Some(number) => Ok(self.show_number(number)),
+                None => Err(BadValue::new(text, "allowed here", "give a number from 0 to 1e9, such as 4.8")),
+            },
+            Self::Phrase => {
+                check(is_phrase(text, TEXT_BYTES), "usable text", "give one line that is not empty")
+            }
+            Self::Phrases => items(text, "usable text", "give one line that is not empty", |item| {
+                is_phrase(item, LABEL_BYTES)
+            }),
+            Self::Flags => check(
+                !text.is_empty() && text.chars().all(|flag| "fhimnqr".contains(flag)),
+                "a set of flags",
+                "give h, nh or q",
+            ),
+            Self::Checkpoint => {
+                let is_interval = ["c=", "w="]
+                    .iter()
+                    .any(|start| text.strip_prefix(start).and_then(crate::whole_number::<u32>).is_some());
+                let is_word = ["n", "s", "c", "w", "u", "none"].contains(&text);
+                check(
+                    is_interval || is_word,
+                    "a checkpoint setting",
+                    "give n, s, u, c[=minutes] or w[=minutes]",
+                )
+            }
+            Self::Dependencies => crate::depend::parse(text).map(|_| text.to_owned()),
             Self::Size => Ok(text.parse::<Size>()?.to_string()),
             Self::Duration => Ok(text.parse::<Seconds>()?.to_string()),
             Self::Word => check(is_made_of(text, "-_.", 255), "a name", "use letters, digits and -_."),
@@ -150,11 +195,15 @@ impl Kind {
         }
     }
 
-    /// The value of an integer or a time, a size in bytes, or a duration in seconds.
+    /// The value of an integer or a time, a size in bytes, a duration in seconds, or a float in millionths.
     pub fn number(self, value: &[u8]) -> Option<i64> {
         let text = str::from_utf8(value).ok()?;
         match self {
             Self::Count | Self::Between(..) | Self::Time => text.parse().ok(),
+            Self::Float => {
+                let number = text.parse().ok().filter(|number| (0.0..=LARGEST_FLOAT).contains(number));
+                number.map(|number: f64| (number * FLOAT_SCALE + 0.5) as i64)
+            }
             Self::Size => text.parse::<Size>().ok().map(|size| size.bytes() as i64),
             Self::Duration => text.parse::<Seconds>().ok().map(|seconds| seconds.0 as i64),
             _ => None,
@@ -166,17 +215,13 @@ impl Kind {
         match (self, u64::try_from(number)) {
             (Self::Size, Ok(bytes)) => Size::from_bytes(bytes).to_string(),
             (Self::Duration, Ok(seconds)) => Seconds(seconds).to_string(),
+            (Self::Float, _) => (number as f64 / FLOAT_SCALE).to_string(),
             _ => number.to_string(),
         }
     }
 
     pub fn compare(self, left: &[u8], right: &[u8]) -> Ordering {
-        match self {
-            Self::Count | Self::Between(..) | Self::Time | Self::Size | Self::Duration => {
-                self.number(left).cmp(&self.number(right))
-            }
-            _ => left.cmp(right),
-        }
+        if self.is_number() { self.number(left).cmp(&self.number(right)) } else { left.cmp(right) }
     }
 }
 
@@ -208,6 +253,10 @@ fn items(text: &str, what: &str, advice: &str, is_good: impl Fn(&str) -> bool) -
 fn is_made_of(text: &str, punctuation: &str, longest: usize) -> bool {
     (1..=longest).contains(&text.len())
         && text.chars().all(|c| c.is_ascii_alphanumeric() || punctuation.contains(c))
+}
+
+fn is_phrase(text: &str, longest: usize) -> bool {
+    (1..=longest).contains(&text.len()) && !text.contains(char::is_control)
 }
 
 fn is_path(value: &[u8]) -> bool {

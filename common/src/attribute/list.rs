@@ -102,9 +102,9 @@ impl Attributes {
         Kind::Count.number(self.get(key)?)
     }
 
-    /// A resource that is a count, a size in bytes or a duration in seconds.
+    /// A built-in resource that is a count, a size in bytes or a duration in seconds.
     pub fn amount(&self, key: Key, resource: &str) -> Option<u64> {
-        crate::resource::find(resource)?.kind.number(self.resource(key, resource)?).map(i64::unsigned_abs)
+        crate::resource::find(resource)?.amount(self.resource(key, resource)?)
     }
 
     pub fn set(&mut self, key: Key, value: impl AsRef<[u8]>) {

@@ -1,4 +1,4 @@
-//! The attribute table. Each attribute of a job, queue, node or server is declared here, once.
+//! The attribute table. Each attribute of a job, queue, node, server or site resource is declared here, once.
 //!
 //! Values are canonical text wherever they travel or are stored, and their [`Kind`] says how to check,
 //! compare and show them. Checking settings, filters, output formats and `docs/attributes.md` all follow
@@ -58,7 +58,7 @@ pub struct Attribute {
 }
 
 impl Attribute {
-    /// The kind of one of its values: for a list of resources, that of the resource.
+    /// The kind of one of its values: for a list of resources, that of the resource if it is built in.
     pub fn kind_of(&self, resource: &str) -> Kind {
         match self.kind {
             Kind::Resources => resource::find(resource).map_or(Kind::Text, |resource| resource.kind),
@@ -90,6 +90,7 @@ pub mod job;
 pub mod node;
 pub mod queue;
 pub mod server;
+pub mod site_resource;
 
 /// In order of key.
 pub fn table(object: Object) -> &'static [Attribute] {
@@ -98,6 +99,7 @@ pub fn table(object: Object) -> &'static [Attribute] {
         Object::Queue => queue::TABLE,
         Object::Node => node::TABLE,
         Object::Server => server::TABLE,
+        Object::Resource => site_resource::TABLE,
     }
 }
 

@@ -9,6 +9,7 @@ attributes! {
     120 RESOURCES_MIN "resources_min" Resources, Manager, "The least that a job may ask for.";
     130 RESOURCES_DEFAULT "resources_default" Resources, Manager, "What a job gets if it does not say, in place of the server's.";
     200 DEFAULT_CHUNK "default_chunk" Resources, Manager, "What a chunk gets if it does not say, in place of the server's.";
+    210 RESOURCES_AVAILABLE "resources_available" Resources, Manager, "The most that its running jobs may hold together.";
     220 RESOURCES_ASSIGNED "resources_assigned" Resources, System, "What its running jobs hold.";
     230 KILL_DELAY "kill_delay" Between(0, 86_400), Operator, "Seconds from SIGTERM to SIGKILL when a job is deleted or out of time; 10 if unset.";
     400 ENABLED "enabled" Boolean, Operator, "Whether it takes new jobs.";

@@ -4,59 +4,65 @@ use bstr::ByteSlice;
 use qorum_proto::{Refusal, Setting, setting::Operation};
 
 use super::{Attribute, Attributes, Kind, Object, by_name};
-use crate::{error, quoted, resource, select::Select, unquoted};
+use crate::{catalogue::Catalogue, error, quoted, resource::Resource, select::Select, unquoted};
 
 /// A setting whose attribute and resource exist, and whose value is canonical.
 #[derive(Clone, Debug)]
 pub struct Change {
     pub attribute: &'static Attribute,
-    pub resource: Option<&'static resource::Resource>,
+    pub resource: Option<Resource>,
     pub operation: Operation,
     pub value: Vec<u8>,
 }
 
 impl Change {
-    pub fn check(object: Object, setting: &Setting) -> Result<Self, Refusal> {
+    pub fn check(object: Object, setting: &Setting, catalogue: &Catalogue) -> Result<Self, Refusal> {
         let attribute = by_name(object, &setting.attribute).ok_or_else(|| {
             error::UNDEFINED_ATTRIBUTE
                 .because(format!("there is no attribute {}", quoted(&setting.attribute)))
         })?;
         let operation = setting.operation();
-        let resource = match (attribute.kind, setting.resource.as_str()) {
-            (_, "") => None,
-            (Kind::Resources, name) => Some(resource::find(name).ok_or_else(|| {
-                let known = resource::names(|resource| resource.role != resource::Role::Reported);
-                let named = format!(" {}.{}", attribute.name, unquoted(name));
-                error::UNKNOWN_RESOURCE.naming(named, format!("the resources are {known}"))
-            })?),
-            _ => {
-                return Err(
-                    error::UNDEFINED_ATTRIBUTE.because(format!("{} lists no resources", attribute.name))
-                );
-            }
-        };
+        let resource =
+            match (attribute.kind, setting.resource.as_str()) {
+                (_, "") => None,
+                (Kind::Resources, name) => Some(catalogue.find(name).ok_or_else(|| {
+                    catalogue.unknown(name, format!(" {}.{}", attribute.name, unquoted(name)))
+                })?),
+                _ => {
+                    return Err(
+                        error::UNDEFINED_ATTRIBUTE.because(format!("{} lists no resources", attribute.name))
+                    );
+                }
+            };
         let mut change = Self { attribute, resource, operation, value: Vec::new() };
         if operation != Operation::Unset {
-            if change.kind() == Kind::Select {
+            let text = || setting.value.to_str_lossy();
+            let value = match &change.resource {
                 // Its faults have PBS errors of their own.
-                setting.value.to_str_lossy().parse::<Select>()?;
-            }
-            change.value = change.kind().canonical(&setting.value).map_err(|bad| change.illegal(bad))?;
+                Some(resource) if resource.kind == Kind::Select => {
+                    Select::parse(&text(), catalogue).map(|_| Ok(setting.value.to_vec()))?
+                }
+                Some(resource) if attribute.name != "resources_available" => {
+                    resource.wanted(&text()).map(String::into_bytes)
+                }
+                _ => change.kind().canonical(&setting.value),
+            };
+            change.value = value.map_err(|bad| change.illegal(bad))?;
         }
         Ok(change)
     }
 
     fn kind(&self) -> Kind {
-        self.resource.map_or(self.attribute.kind, |resource| resource.kind)
+        self.resource.as_ref().map_or(self.attribute.kind, |resource| resource.kind)
     }
 
-    pub fn resource_name(&self) -> &'static str {
-        self.resource.map_or("", |resource| resource.name)
+    pub fn resource_name(&self) -> &str {
+        self.resource.as_ref().map_or("", |resource| &resource.name)
     }
 
     /// `Priority` or `Resource_List.mem`.
     pub fn name(&self) -> String {
-        match self.resource {
+        match &self.resource {
             Some(resource) => format!("{}.{}", self.attribute.name, resource.name),
             None => self.attribute.name.to_owned(),
         }

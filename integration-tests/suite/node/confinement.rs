@@ -119,6 +119,7 @@ cd /disk/work
 eval "$DEVICES"
 qorum init --name guest --address 127.0.0.1:15001
 qorum server 2>server.log &
+until qmgr -c "list server" >/dev/null 2>&1; do sleep 0.2; done
 qorum invite node node1 | qorum join - --config node.toml --data-dir /disk/node --run-dir /tmp/node --listen 127.0.0.1:15002
 printf '%s\n' "$NODE" "mem = '700mb'" "scratch_local.root = '/disk/scratch'" >>node.toml
 sh -c 'echo $$ >/sys/fs/cgroup/unit/cgroup.procs; exec qorum mom --config node.toml' 2>mom.log &

@@ -1,12 +1,18 @@
 //! What a supervisor knows of the job in hand.
 
 use std::{
-    collections::VecDeque, fs::File, io::Write, os::unix::net::UnixStream, path::PathBuf, time::Duration,
+    collections::VecDeque,
+    ffi::OsStr,
+    fs::File,
+    io::Write,
+    os::unix::{ffi::OsStrExt, net::UnixStream},
+    path::{Path, PathBuf},
+    time::Duration,
 };
 
 use bytes::Bytes;
 use nix::unistd::Pid;
-use qorum_common::{job_id::Run, owner::Account, transfer::Manifest};
+use qorum_common::{environment, job_id::Run, owner::Account, transfer::Manifest};
 use qorum_proto::{Call, Kill, Launch, OutputFile, Share, Steer, call, traffic};
 
 use super::{
@@ -78,12 +84,9 @@ impl Job {
         Self {
             run,
             share: launch.share.take().unwrap_or_default(),
+            jobdir: jobdir(&launch, &submitted, &account.home),
             submitted,
             shell,
-            jobdir: match launch.has_sandbox {
-                true => account.home.join(format!("pbs.{}.x8z", launch.job)),
-                false => account.home.clone(),
-            },
             account,
             tmpdir,
             scratch: Vec::new(),
@@ -151,5 +154,15 @@ impl Job {
         self.is_over = true;
         self.calls.drain(..).for_each(|(_, stream)| session::refuse(&stream, "the job has ended"));
         self.tasks = Tasks::default();
+    }
+}
+
+fn jobdir(launch: &Launch, submitted: &[u8], home: &Path) -> PathBuf {
+    let workdir = || environment::variables(submitted).find(|(name, _)| *name == b"PBS_O_WORKDIR");
+    match launch.starts_in_workdir.then(workdir).flatten() {
+        _ if launch.has_sandbox => home.join(format!("pbs.{}.x8z", launch.job)),
+        _ if !launch.start_folder.is_empty() => OsStr::from_bytes(&launch.start_folder).into(),
+        Some((_, workdir)) => OsStr::from_bytes(workdir).into(),
+        None => home.into(),
     }
 }

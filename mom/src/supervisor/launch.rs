@@ -34,7 +34,10 @@ const TERMINAL_PATIENCE: Duration = Duration::from_secs(20);
 impl Supervisor {
     pub(super) fn take_on(&mut self, run: Run, plan: RunPlan) -> Result<(Job, Program)> {
         let (launch, program) = plan.launch.zip(plan.program).context("the order is incomplete")?;
-        let account = self.account(&launch.user)?;
+        let mut account = self.account(&launch.user)?;
+        if launch.has_chosen_group {
+            account.choose_group(&launch.group)?;
+        }
         let shell = chosen_shell(&launch.shells, &self.site.node).unwrap_or_else(|| account.shell.clone());
         Ok((Job::new(run, launch, plan.environment, account, shell, self.site.tmpdir(run)), program))
     }

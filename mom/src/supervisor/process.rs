@@ -112,7 +112,8 @@ impl Supervisor {
             Err(Failure::Limits(errno)) => bail!("cannot put a process under its limits: {}", errno.desc()),
             Err(Failure::Owner(errno)) => bail!("cannot become {}: {}", job.account.name, errno.desc()),
             Err(Failure::Directory(errno)) => {
-                bail!("cannot enter the home folder {}: {}", job.account.home.display(), errno.desc())
+                let what = if job.jobdir == job.account.home { "the home folder" } else { "the folder" };
+                bail!("cannot enter {what} {}: {}", job.jobdir.display(), errno.desc())
             }
         }
     }

@@ -13,7 +13,8 @@ use crate::site::Site;
 
 const DEFAULT_PATH: &[u8] = b"/usr/local/bin:/usr/bin:/bin";
 /// `qsub -V` submits these from another job or a workstation, and they would mislead here.
-const NEVER_INHERITED: [&[u8]; 8] = [
+const NEVER_INHERITED: [&[u8]; 9] = [
+    b"PBS_ARRAYID",
     b"PBS_ARRAY_ID",
     b"PBS_ARRAY_INDEX",
     b"SCRATCHDIR",

@@ -1,6 +1,7 @@
 //! Decides which jobs start, and says why the others wait. It does no I/O and reads no clock.
 //!
-//! Jobs start in order of their queue's priority, then of submission. One that does not fit is passed
+//! Jobs start in order of their queue's priority, then of submission, except that a job lets those of its
+//! owner with a higher `Priority` go first. One that does not fit is passed
 //! over, with the rest of its class, so a pass costs by classes and starts, not by the length of the queue.
 
 mod explain;
@@ -12,10 +13,10 @@ use std::{
     ops::Bound::{Excluded, Unbounded},
 };
 
-use imbl::OrdMap;
+use imbl::{OrdMap, OrdSet};
 use qorum_common::{attribute::queue, job_id::JobId};
 use qorum_proto::{Boot, start_runs::Start};
-use qorum_state::{Name, State};
+use qorum_state::{Class, Name, State};
 
 pub use explain::Explainer;
 use plan::Plan;
@@ -35,37 +36,39 @@ pub fn schedule(state: &State, up: &UpNodes) -> Vec<Start> {
         starting.map(|(name, queue)| (name, queue.integer(queue::PRIORITY).unwrap_or(0))).collect();
     let mut plan = Plan::new(state, up);
     let awaits_bulk = state.awaits_bulk();
-    let classes: Vec<_> = state
-        .jobs
-        .ready()
-        .iter()
-        .filter(|(class, _)| plan.has_enough_in_all(&class.demand) && !awaits_bulk(&class.user))
+    let classes: Vec<_> = with_floors(state)
+        .filter(|(class, ..)| plan.has_enough_in_all(&class.demand) && !awaits_bulk(&class.user))
         .collect();
-    let firsts = classes.iter().enumerate().filter_map(|(position, (class, jobs))| {
-        Some((*priorities.get(&class.queue)?, Reverse(*jobs.get_min()?), position))
+    // On a tie, the earlier class has the higher `Priority`.
+    let turn = |priority: i64, position: usize, job: &(u64, JobId)| {
+        (priority, Reverse((job.0.max(classes[position].2), position, *job)))
+    };
+    let firsts = classes.iter().enumerate().filter_map(|(position, (class, jobs, _))| {
+        Some(turn(*priorities.get(&class.queue)?, position, jobs.get_min()?))
     });
     let mut next: BinaryHeap<_> = firsts.collect();
 
     let (mut starts, mut chunks) = (Vec::new(), 0);
     let mut allowances = BTreeMap::new();
     let mut has_pruned = false;
-    'classes: while let Some((priority, Reverse(id), position)) = next.pop() {
-        let (class, jobs) = classes[position];
+    'classes: while let Some((priority, Reverse((_, position, (rank, id))))) = next.pop() {
+        let (class, jobs, _) = classes[position];
         let allowance = allowances.entry(id.sequence).or_insert_with(|| state.subjob_allowance(id.sequence));
         for run in runs_of(state, id).take(*allowance as usize) {
             if chunks >= MOST_CHUNKS_IN_A_PASS {
                 break 'classes;
             }
-            let Some(seats) =
-                plan.has_enough_in_all(&class.demand).then(|| plan.place(&class.demand).ok()).flatten()
-            else {
+            let may_fit = plan.has_enough_in_all(&class.demand) && plan.pools.lack(state, class).is_none();
+            let Some(seats) = may_fit.then(|| plan.place(&class.demand).ok()).flatten() else {
                 // The cluster has most likely just filled, and sifting the rest beats ranking them one by one.
                 if !starts.is_empty() && !std::mem::replace(&mut has_pruned, true) {
-                    next.retain(|(_, _, position)| plan.has_enough_in_all(&classes[*position].0.demand));
+                    next.retain(|(_, Reverse((_, position, _)))| {
+                        plan.has_enough_in_all(&classes[*position].0.demand)
+                    });
                 }
                 continue 'classes;
             };
-            let nodes = plan.take(&class.demand, &seats);
+            let nodes = plan.take(class, &seats);
             (*allowance, chunks) = (*allowance - 1, chunks + nodes.len());
             let distinct: BTreeSet<&String> = nodes.iter().collect();
             let boot = |node: &String| Boot { node: node.clone(), id: up[node.as_str()].clone() };
@@ -73,10 +76,26 @@ pub fn schedule(state: &State, up: &UpNodes) -> Vec<Start> {
             starts.push(Start { sequence: run.sequence, index: run.index, boots, nodes });
         }
         next.extend(
-            jobs.range((Excluded(id), Unbounded)).next().map(|id| (priority, Reverse(*id), position)),
+            jobs.range((Excluded((rank, id)), Unbounded)).next().map(|job| turn(priority, position, job)),
         );
     }
     starts
+}
+
+/// Each class of ready jobs, with the last rank among its owner's jobs of a higher `Priority` in its queue.
+/// Its own jobs wait for that turn, so that `Priority` gains nothing over other users.
+fn with_floors(state: &State) -> impl Iterator<Item = (&Class, &OrdSet<(u64, JobId)>, u64)> {
+    let (mut before, mut floor, mut last) = (None::<&Class>, 0, 0);
+    state.jobs.ready().iter().map(move |(class, jobs)| {
+        match before.replace(class).filter(|before| before.user == class.user && before.queue == class.queue)
+        {
+            None => (floor, last) = (0, 0),
+            Some(before) if before.priority != class.priority => floor = last,
+            Some(_) => {}
+        }
+        last = jobs.get_max().map_or(last, |(rank, _)| last.max(*rank));
+        (&**class, jobs, floor)
+    })
 }
 
 /// The job itself, or the subjobs that an array has still to start.

@@ -177,7 +177,7 @@ proptest! {
             site.state.records().for_each(|record| reloaded.load(record).unwrap());
             prop_assert_eq!(&reloaded, &site.state);
             for node in site.state.nodes.values() {
-                prop_assert_eq!(node.load.assigned - node.capacity, Default::default());
+                prop_assert!(node.load.assigned.fits_in(&node.capacity));
                 prop_assert!(!node.load.exclusive || node.jobs.len() == 1);
             }
         }

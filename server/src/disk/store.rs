@@ -13,7 +13,7 @@ use std::{
 
 use anyhow::{Context, Result};
 use bytes::Bytes;
-use imbl::OrdMap;
+use imbl::{OrdMap, OrdSet};
 use qorum_common::job_id::JobId;
 use qorum_proto::{Blob, snapshot_item};
 use qorum_state::{Digest, Event, Job, Shelf, State};
@@ -49,6 +49,8 @@ struct Unwritten {
     jobs: OrdMap<JobId, Arc<Job>>,
     /// With the index of the entry that added each.
     blobs: OrdMap<(Shelf, Digest), (u64, Bytes)>,
+    /// Jobs that the tables may still have, and that are no longer history.
+    forgotten: OrdSet<u64>,
     bytes: u64,
 }
 
@@ -92,6 +94,7 @@ impl Store {
             unwritten.bytes += weight(event);
             match event {
                 Event::Finished(job) => drop(unwritten.jobs.insert(job.id, Arc::clone(job))),
+                Event::Forgotten(sequence) => drop(unwritten.forgotten.insert(*sequence)),
                 Event::BlobAdded(shelf, digest, content) => {
                     drop(unwritten.blobs.insert((*shelf, *digest), (index, content.clone())))
                 }
@@ -127,7 +130,7 @@ impl Store {
                 .map(|content| Some(Item::Program(blob(*digest, content?))))
                 .transpose()
         });
-        let Unwritten { jobs, blobs, .. } = self.unwritten().clone();
+        let Unwritten { jobs, blobs, forgotten, .. } = self.unwritten().clone();
         let fresh = blobs.into_iter().filter(|((shelf, _), _)| *shelf == Shelf::Environments);
         let fresh = fresh.map(|((_, digest), (_, content))| Ok((digest, content)));
         let environments = fresh.chain(self.tables.environments());
@@ -135,15 +138,18 @@ impl Store {
             .map(move |found| found.map(|(digest, content)| Item::Environment(blob(digest, content))));
         let mut archivist = Archivist::new(state.name());
         let fresh = jobs.into_iter().map(move |(id, job)| Ok((id, archivist.record(&job))));
-        let finished = fresh.chain(self.tables.jobs()).chain(self.tables.subjobs(0..u64::MAX)).map(|found| {
-            found.map(|(id, job)| {
-                Item::Finished(snapshot_item::Finished {
-                    sequence: id.sequence,
-                    index: id.index,
-                    job: Some(job),
+        let finished = fresh.chain(self.tables.jobs()).chain(self.tables.subjobs(0..u64::MAX));
+        let finished = finished
+            .filter(move |found| !found.as_ref().is_ok_and(|(id, _)| forgotten.contains(&id.sequence)))
+            .map(|found| {
+                found.map(|(id, job)| {
+                    Item::Finished(snapshot_item::Finished {
+                        sequence: id.sequence,
+                        index: id.index,
+                        job: Some(job),
+                    })
                 })
-            })
-        });
+            });
         programs.chain(environments).chain(finished)
     }
 
@@ -191,6 +197,10 @@ impl Store {
                     unwritten.blobs.remove(&(*shelf, *digest));
                 }
             }
+            Event::Forgotten(sequence) => {
+                self.tables.forget(*sequence)?;
+                self.unwritten().forgotten.remove(sequence);
+            }
             Event::ProgramDropped(digest) => {
                 let _unpinned = self.pins.blocking_write();
                 self.tables.drop_program(*digest)?;
@@ -216,7 +226,10 @@ impl Store {
     }
 
     pub fn job(&self, id: JobId) -> Result<Option<Found>> {
-        let fresh = self.unwritten().jobs.get(&id).cloned();
+        let fresh = match self.unwritten() {
+            unwritten if unwritten.forgotten.contains(&id.sequence) => return Ok(None),
+            unwritten => unwritten.jobs.get(&id).cloned(),
+        };
         match fresh {
             Some(job) => Ok(Some(Found::Record(job))),
             None => Ok(self.tables.job(id)?.map(|job| Found::Archived(id, job))),
@@ -225,8 +238,10 @@ impl Store {
 
     /// Finished jobs and arrays in order of submission: all, or at least those of one user.
     pub fn jobs(&self, user: Option<&str>) -> impl Iterator<Item = Result<Found>> + use<> {
+        let forgotten = self.unwritten().forgotten.clone();
         let fresh = self.fresh(.., |id| id.index.is_none());
         merge(fresh, archived(user.map_or_else(|| self.tables.jobs(), |user| self.tables.jobs_of(user))))
+            .filter(move |found| !found.as_ref().is_ok_and(|found| forgotten.contains(&found.id().sequence)))
     }
 
     pub fn subjobs(&self, sequence: u64) -> impl Iterator<Item = Result<Found>> + use<> {

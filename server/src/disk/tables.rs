@@ -1,7 +1,7 @@
 //! History, scripts and environments in sled. Every write is idempotent, so replaying the log over
 //! tables that are ahead of it ends in the same tables.
 
-use std::{fs::File, ops::Range};
+use std::{collections::HashSet, fs::File, ops::Range};
 
 use anyhow::{Result, ensure};
 use bytes::Bytes;
@@ -77,8 +77,9 @@ impl Tables {
         Ok(())
     }
 
-    /// Adds what a snapshot holds, and drops the blobs that nothing needs after it.
+    /// Adds what a snapshot holds, and drops the history that it lacks and the blobs that nothing needs after it.
     pub fn import(&self, snapshot: File) -> Result<Loaded> {
+        let mut finished = HashSet::new();
         let loaded = snapshot::read(&snapshot, |item| match item {
             Item::Program(blob) => {
                 self.add_blob(Shelf::Programs, Digest::from_bytes(&blob.digest), &blob.content)
@@ -87,10 +88,17 @@ impl Tables {
                 self.add_blob(Shelf::Environments, Digest::from_bytes(&blob.digest), &blob.content)
             }
             Item::Finished(job) => {
+                finished.insert(job.sequence);
                 self.archive(JobId { sequence: job.sequence, index: job.index }, job.job.unwrap_or_default())
             }
             _ => Ok(()),
         })?;
+        for job in self.jobs.range(..loaded.state.next_sequence.to_be_bytes().to_vec()) {
+            let sequence = number(&job?.0);
+            if !finished.contains(&sequence) && !loaded.state.is_live(JobId::whole(sequence)) {
+                self.forget(sequence)?;
+            }
+        }
         for shelf in [Shelf::Programs, Shelf::Environments] {
             for blob in self.shelf(shelf).range(..) {
                 let (digest, _) = blob?;
@@ -150,17 +158,27 @@ impl Tables {
         Ok(self.by_end.put(&[ended, sequence].concat(), &expiring.encode_to_vec())?)
     }
 
+    /// Its environment goes when the job would have expired.
+    pub fn forget(&self, sequence: u64) -> Result<()> {
+        let Some(job) = self.job(JobId::whole(sequence))? else { return Ok(()) };
+        self.remove(&sequence.to_be_bytes(), &job.user, job.is_array)
+    }
+
+    fn remove(&self, sequence: &[u8], user: &str, is_array: bool) -> Result<()> {
+        if is_array {
+            self.subjobs.remove(sequence)?;
+        }
+        self.by_user.remove(&user_key(user, sequence))?;
+        Ok(self.jobs.remove(sequence)?)
+    }
+
     pub fn expire(&self, before: i64, live_environments: &OrdMap<Digest, u32>) -> Result<()> {
         let before = time_key(before);
         for item in self.by_end.range(..before.to_vec()) {
             let (key, expiring) = item?;
             let (sequence, Expiring { user, environment, is_array }) =
                 (&key[before.len()..], Expiring::decode(expiring)?);
-            self.jobs.remove(sequence)?;
-            self.by_user.remove(&user_key(&user, sequence))?;
-            if is_array {
-                self.subjobs.remove(sequence)?;
-            }
+            self.remove(sequence, &user, is_array)?;
             if !live_environments.contains_key(&Digest::from_bytes(&environment))
                 && self.environment_ends.get(&environment)?.is_some_and(|last| *last < before[..])
             {

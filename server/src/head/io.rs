@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use imbl::OrdMap;
 use qorum_common::job_id::JobId;
-use qorum_proto::{Ask, Cluster, ClusterStatus, Health, Hello, NodeLoad, Reports, Stamp};
+use qorum_proto::{Ask, Cluster, ClusterStatus, Health, Hello, Letter, NodeLoad, Reports, Stamp};
 use qorum_scheduler::UpNodes;
 use qorum_state::{Answer, Digest, Event, Name, State};
 use raft::eraftpb::{Entry, HardState, Message};
@@ -55,6 +55,8 @@ pub enum Input<T> {
     LinkClosed(LinkId),
     /// Its `qsub -I` is still waiting.
     Attended(JobId),
+    /// The letters up to this number are dealt with.
+    Mailed(u64),
 }
 
 #[derive(Debug)]
@@ -79,8 +81,19 @@ pub enum Output<T> {
     Orders(LinkId, Stamp, Vec<Order>),
     CloseLink(LinkId),
     InteractiveStarted(JobId),
+    /// Send these, and answer with [`Input::Mailed`].
+    Mail(Post),
     /// This member must not go on.
     Stop(Fault),
+}
+
+#[derive(Debug)]
+pub struct Post {
+    pub mailer: Vec<u8>,
+    pub sender: Vec<u8>,
+    pub letters: Vec<Letter>,
+    /// The number of the last.
+    pub through: u64,
 }
 
 #[derive(Debug)]

@@ -274,7 +274,7 @@ impl Links {
         let launching = Launching {
             job: Arc::clone(job),
             node: node.clone(),
-            capacity: state.nodes.get(node).map(|node| node.capacity).unwrap_or_default(),
+            capacity: state.nodes.get(node).map(|node| node.capacity.clone()).unwrap_or_default(),
             kill_delay_seconds: state.kill_delay(job),
             nodes: if job.class.demand.chunk_count() > 1 { state.nodes.clone() } else { OrdMap::new() },
         };

@@ -25,7 +25,7 @@ use raft::eraftpb::{Entry, EntryType, Message, MessageType};
 use driver::Driver;
 pub use driver::TICK;
 use group::Group;
-pub use io::{Fault, Input, Install, LogWrite, Output, Recovered, Standing, Unavailable, View};
+pub use io::{Fault, Input, Install, LogWrite, Output, Post, Recovered, Standing, Unavailable, View};
 pub use links::{Launching, LinkId, Order};
 use log::{LogReader, Position};
 use office::Office;
@@ -171,12 +171,20 @@ impl<R: LogReader, T> Head<R, T> {
                 office.links.report(&self.state, link, reports);
             }
             (Input::Attended(job), Some(office)) => office.attendance.hear(job),
+            (Input::Mailed(through), Some(office)) => office.note_mailed(through),
             (Input::LinkClosed(link), Some(office)) => office.links.close(link),
             (Input::Ask(ticket, _) | Input::Read(ticket), None) => {
                 self.outputs.push(Output::Unavailable(ticket, unavailable))
             }
             (Input::LinkOpened(link, ..), None) => self.outputs.push(Output::CloseLink(link)),
-            (Input::HandOver(_) | Input::Reports(..) | Input::LinkClosed(_) | Input::Attended(_), None) => {}
+            (
+                Input::HandOver(_)
+                | Input::Reports(..)
+                | Input::LinkClosed(_)
+                | Input::Attended(_)
+                | Input::Mailed(_),
+                None,
+            ) => {}
         }
         self.check_office();
     }

@@ -3,12 +3,13 @@
 use std::sync::Arc;
 
 use prost::Message as _;
-use qorum_proto::{Ask, Command, RaiseVersion, Stamp, StartRuns, command::Kind};
+use qorum_common::attribute::server;
+use qorum_proto::{Ask, Command, MailSent, RaiseVersion, Stamp, StartRuns, command::Kind};
 use qorum_state::{Digest, Event, State};
 use raft::ReadState;
 
 use super::{
-    Output, Ticket, Unavailable, View,
+    Output, Post, Ticket, Unavailable, View,
     attendance::Attendance,
     driver::{Driver, TICKS_PER_SECOND},
     group::Group,
@@ -19,6 +20,8 @@ use super::{
 };
 
 const LONGEST_EXPIRY_INTERVAL_SECONDS: i64 = 60;
+/// As many as a failover may send twice.
+const LETTERS_AT_ONCE: usize = 16;
 const FIRST_CHECK_TICKS: u64 = 30 * TICKS_PER_SECOND;
 const CHECK_INTERVAL_TICKS: u64 = 600 * TICKS_PER_SECOND;
 
@@ -37,6 +40,8 @@ pub struct Office {
     ticks: u64,
     next_expiry: u64,
     raised_version: u32,
+    /// The last letter given out. More follow once it is committed as sent.
+    mailing: u64,
 }
 
 fn encode(time: i64, kind: Kind) -> Vec<u8> {
@@ -115,7 +120,7 @@ impl Office {
             let starts = starts
                 .filter(|starts| !starts.is_empty())
                 .map(|starts| Kind::StartRuns(StartRuns { starts }));
-            let bulk_step = state.has_bulk_in_progress().then(|| Kind::ContinueBulk(Default::default()));
+            let bulk_step = state.has_work_due(time).then(|| Kind::ContinueBulk(Default::default()));
             for decision in starts.into_iter().chain(bulk_step) {
                 match driver.propose(encode(time, decision)) {
                     Some(index) => self.decided = index,
@@ -126,6 +131,21 @@ impl Office {
         if let Some(round) = self.requests.begin_round() {
             driver.confirm_leadership(self.context(round));
         }
+    }
+
+    pub fn note_mailed(&mut self, through: u64) {
+        self.backlog.push(Kind::MailSent(MailSent { through }));
+    }
+
+    fn next_post(&mut self, state: &State) -> Option<Post> {
+        let outbox = &state.outbox;
+        (outbox.sent >= self.mailing && !outbox.letters.is_empty()).then(|| {
+            let letters: Vec<_> = outbox.letters.iter().take(LETTERS_AT_ONCE).cloned().collect();
+            self.mailing = outbox.sent + letters.len() as u64;
+            let [mailer, sender] = [server::MAILER, server::MAIL_FROM]
+                .map(|key| state.setting(key).unwrap_or_default().to_vec());
+            Post { mailer, sender, letters, through: self.mailing }
+        })
     }
 
     fn context(&self, round: u64) -> Vec<u8> {
@@ -184,6 +204,7 @@ impl Office {
                 }
             }
         }
+        outputs.extend(self.next_post(state).map(Output::Mail));
         let stamp = Stamp { cluster: state.cluster.id, epoch: state.cluster.epoch, term: self.term };
         outputs.extend(
             self.links.take_orders().into_iter().map(|(link, orders)| Output::Orders(link, stamp, orders)),

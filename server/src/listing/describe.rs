@@ -6,27 +6,29 @@ use bstr::ByteSlice;
 use bytes::Bytes;
 use jiff::{Timestamp, tz::TimeZone};
 use qorum_common::{
-    attribute::{Entry, Object, job},
+    attribute::{Entry, Kind, Object, job},
     duration::Seconds,
     exit_status,
     job_id::JobId,
-    resource,
+    limits,
+    resource::{self, Resource},
     size::Size,
 };
 use qorum_proto::{FinishedJob, Sample, Usage};
-use qorum_state::{Array, Execution, Job, JobState, Jobs, Name};
+use qorum_state::{Array, BY_SERVER, Execution, Job, JobState, Name, State};
 
 use super::row::{Row, joined};
 use crate::orders::with_index;
 
 pub const SUBSTATE_DELETED: i64 = 91;
+pub const SUBSTATE_FINISHED: i64 = 92;
 
 /// What is known of a job beside its record.
 #[derive(Clone, Copy, Default)]
 pub struct Live<'a> {
     pub sample: Option<&'a Sample>,
-    /// For an array's subjobs.
-    pub jobs: Option<&'a Jobs>,
+    /// For an array's subjobs, and for dependencies.
+    pub state: Option<&'a State>,
 }
 
 impl Live<'_> {
@@ -45,9 +47,22 @@ pub fn describe(server: &str, job: &Job, live: Live, row: &mut Row) {
     let mut host: &[u8] = b"";
     let mut comment = None;
     let mut paths = [None, None];
-    row.stored(job.attributes.iter().filter(|entry| {
+    let mut queued = None;
+    let ties = live
+        .state
+        .filter(|_| row.wants(job::DEPEND) && job.id.index.is_none())
+        .and_then(|state| ties(state, job.id));
+    let holds = job.blocked.then(|| {
+        let stored = job.attributes.get(job::HOLDS).unwrap_or_default();
+        stored.iter().filter(|hold| !b"ns".contains(hold)).chain(b"s").copied().collect::<Vec<u8>>()
+    });
+    let holds = holds.as_deref().map(|value| Entry { key: job::HOLDS, resource: "", value });
+    let stored = job.attributes.iter().filter(|entry| {
         match entry.key {
             job::SUBMIT_HOST => host = entry.value,
+            job::QTIME => return queued.replace(*entry).is_some(),
+            job::HOLDS => return holds.is_none(),
+            job::DEPEND => return ties.is_none() && job.id.index.is_none(),
             job::COMMENT => return comment.replace(entry.value).is_some(),
             job::INDICES | job::MAX_RUN_SUBJOBS | job::SUBMIT_ARGUMENTS => return job.id.index.is_none(),
             job::OUTPUT_PATH | job::ERROR_PATH if job.id.index.is_some() => {
@@ -56,7 +71,9 @@ pub fn describe(server: &str, job: &Job, live: Live, row: &mut Row) {
             _ => {}
         }
         true
-    }));
+    });
+    row.stored(stored.chain(holds));
+    ties.into_iter().for_each(|ties| row.text(job::DEPEND, ties));
     if row.wants(job::OWNER) {
         row.text(job::OWNER, [job.class.user.as_bytes(), b"@", host].concat());
     }
@@ -64,7 +81,10 @@ pub fn describe(server: &str, job: &Job, live: Live, row: &mut Row) {
     row.text(job::QUEUE, &*job.class.queue);
     row.text(job::SERVER, server);
     row.integer(job::CTIME, job.submitted);
-    row.integer(job::QTIME, job.submitted);
+    match queued {
+        Some(moved) => row.entry(moved),
+        None => row.integer(job::QTIME, job.submitted),
+    }
     row.integer(job::MTIME, job.modified);
     row.integer(job::ETIME, job.eligible);
     row.integer(job::RUN_COUNT, (job.run_count > 0).then_some(job.run_count.into()));
@@ -86,9 +106,30 @@ pub fn describe(server: &str, job: &Job, live: Live, row: &mut Row) {
     row.integer(job::EXIT_STATUS, exit_status.map(i64::from));
     row.integer(job::OBITTIME, ending.filter(|_| exit_status.is_some()).map(|ending| ending.at));
     row.integer(job::HISTORY_TIMESTAMP, ending.map(|ending| ending.at));
-    if comment.is_some() || !matches!(job.state(), JobState::Queued | JobState::Held) {
+    if comment.is_some() || !matches!(job.state(), JobState::Queued | JobState::Held | JobState::Waiting) {
         row.display(job::COMMENT, story(job, comment));
     }
+}
+
+/// What a live job still waits for, and what waits for it, as far as one `depend` could name.
+fn ties(state: &State, id: JobId) -> Option<String> {
+    let ties = &state.ties;
+    let after = ties
+        .awaited_by(id.sequence)
+        .filter_map(|(condition, other)| Some((("after", condition.suffix()?), other)));
+    let before = ties
+        .waiting_for(id)
+        .filter_map(|(condition, other)| Some((("before", condition.suffix()?), JobId::whole(other))));
+    let rivals = ties.rivals(id.sequence).map(|other| (("runone", ""), JobId::whole(other)));
+    let mut text = ties.expected(id.sequence).map(|count| format!("on:{count}")).unwrap_or_default();
+    let mut last = None;
+    for (word, other) in after.chain(rivals).chain(before).take(limits::DEPENDENCIES) {
+        if last.replace(word) != Some(word) {
+            text.extend([if text.is_empty() { "" } else { "," }, word.0, word.1]);
+        }
+        text.extend([":", &state.jobs.name_of(other, state.name()), "@", state.name()]);
+    }
+    (!text.is_empty()).then_some(text)
 }
 
 pub fn subjob_identity<'a>(
@@ -112,13 +153,17 @@ pub fn subjob_identity<'a>(
 fn substate(job: &Job, state: JobState) -> i64 {
     match state {
         JobState::Queued => 10,
+        JobState::Held if job.blocked => 22,
         JobState::Held => 20,
+        JobState::Waiting => 30,
         JobState::Running => 42,
         JobState::Suspended => 43,
         JobState::Exiting => 50,
         JobState::Begun => 70,
         JobState::Finished if job.deleted_by.is_some() => SUBSTATE_DELETED,
-        JobState::Finished if job.ending.as_ref().is_some_and(|ending| ending.exit_status == Some(0)) => 92,
+        JobState::Finished if job.ending.as_ref().is_some_and(|ending| ending.exit_status == Some(0)) => {
+            SUBSTATE_FINISHED
+        }
         JobState::Finished => 93,
     }
 }
@@ -132,7 +177,7 @@ fn describe_array(job: &Job, array: &Array, live: Live, row: &mut Row) {
     }
     if row.wants(job::ARRAY_STATE_COUNT) {
         let (mut queued, mut running, mut exiting) = (array.waiting_count(), 0, 0);
-        for subjob in live.jobs.into_iter().flat_map(|jobs| jobs.live_subjobs(job.id.sequence)) {
+        for subjob in live.state.into_iter().flat_map(|state| state.jobs.live_subjobs(job.id.sequence)) {
             match subjob.state() {
                 JobState::Running | JobState::Suspended => running += 1,
                 JobState::Exiting => exiting += 1,
@@ -161,7 +206,7 @@ fn describe_run(job: &Job, execution: &Execution, usage: Option<&Usage>, row: &m
     row.resource(job::RESOURCES_USED, resource::CPUPERCENT, usage.cpu_percent());
     row.resource(job::RESOURCES_USED, resource::CPUT, Seconds(usage.cput_seconds()));
     row.resource(job::RESOURCES_USED, resource::MEM, Size::in_kb(usage.mem_bytes));
-    row.resource(job::RESOURCES_USED, resource::NCPUS, job.class.demand.total().ncpus());
+    row.resource(job::RESOURCES_USED, resource::NCPUS, job.class.demand.total.ncpus());
     row.resource(job::RESOURCES_USED, resource::VMEM, Size::in_kb(usage.vmem_bytes));
     row.resource(job::RESOURCES_USED, resource::WALLTIME, Seconds(usage.walltime_millis / 1000));
     if usage.session_id != 0 {
@@ -175,16 +220,23 @@ fn exec_vnode(job: &Job, execution: &Execution) -> impl Display {
         execution.seats.iter().zip(job.class.demand.each_chunk()).map(|(seat, chunk)| {
             fmt::from_fn(move |f| {
                 write!(f, "({}", seat.node)?;
-                for (name, amount) in chunk.amounts.iter() {
-                    match (name, amount) {
-                        (resource::NGPUS, 1..) | (resource::NCPUS, _) => write!(f, ":{name}={amount}")?,
-                        (_, 1..) => write!(f, ":{name}={}", Size::in_kb(amount))?,
-                        _ => {}
+                for (resource, amount) in chunk.amounts.iter() {
+                    if amount > 0 || resource.name == resource::NCPUS {
+                        write!(f, ":{}={}", resource.name, assigned(resource, amount))?;
                     }
                 }
                 f.write_str(")")
             })
         })
+    })
+}
+
+/// PBS shows what is assigned of a node's sizes in kilobytes.
+pub fn assigned(resource: &Resource, amount: u64) -> impl Display {
+    fmt::from_fn(move |f| match resource.kind {
+        Kind::Size => Size::in_kb(amount).fmt(f),
+        Kind::Float => resource.show_amount(amount).fmt(f),
+        _ => amount.fmt(f),
     })
 }
 
@@ -201,9 +253,10 @@ fn story<'a>(job: &'a Job, written: Option<&'a [u8]>) -> impl Display {
         }
         let Some(ending) = &job.ending else { return Ok(()) };
         match (&job.deleted_by, ending.exit_status) {
+            (Some(user), _) if **user == *BY_SERVER => {}
             (Some(user), _) => write!(f, " and terminated by {user}")?,
             (_, Some(0)) => f.write_str(" and finished")?,
-            (_, Some(exit_status::OVER_WALLTIME)) if job.default_walltime => {
+            (_, Some(exit_status::OVER_WALLTIME)) if job.has_default_walltime() => {
                 f.write_str(" and exceeded resource walltime, which was the default: ask for more with -l walltime=HH:MM:SS")?;
             }
             (_, status) => match status.and_then(exit_status::exceeded) {

@@ -2,6 +2,7 @@
 
 use qorum_common::{
     attribute::{self, Key, Kind, Object, entries},
+    catalogue::Catalogue,
     error, unquoted,
 };
 use qorum_proto::{Query, Refusal, filter::Test};
@@ -17,20 +18,24 @@ struct Filter<'a> {
 pub struct Filters<'a>(Vec<Filter<'a>>);
 
 impl<'a> Filters<'a> {
-    pub fn new(object: Object, query: &'a Query) -> Result<Self, Refusal> {
+    pub fn new(object: Object, query: &'a Query, catalogue: &Catalogue) -> Result<Self, Refusal> {
         let filters = query.filters.iter().map(|filter| {
             let attribute =
                 u16::try_from(filter.key).ok().and_then(|key| attribute::by_key(object, Key(key)));
             let attribute = attribute.ok_or(error::UNDEFINED_ATTRIBUTE)?;
-            let resource = filter.resource.to_ascii_lowercase();
-            if attribute.kind == Kind::Resources && qorum_common::resource::find(&resource).is_none() {
-                return Err(error::UNKNOWN_RESOURCE.naming(format!(": {}", unquoted(&resource)), ""));
-            }
-            let kind = attribute.kind_of(&resource);
+            let (resource, kind) = match catalogue.find(&filter.resource) {
+                _ if attribute.kind != Kind::Resources => (String::new(), attribute.kind),
+                Some(resource) => (resource.name.into(), resource.kind),
+                None => {
+                    return Err(
+                        catalogue.unknown(&filter.resource, format!(": {}", unquoted(&filter.resource)))
+                    );
+                }
+            };
             let values = filter.values.iter().map(|value| match kind.canonical(value) {
                 Ok(canonical) => Ok(canonical.into()),
                 // A name that no job can have matches none; a bad number is a mistake.
-                Err(_) if kind.number(b"0").is_none() => Ok(value[..].into()),
+                Err(_) if !kind.is_number() => Ok(value[..].into()),
                 Err(bad) => Err(error::ILLEGAL_VALUE.because(bad)),
             });
             Ok(Filter {

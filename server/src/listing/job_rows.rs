@@ -43,7 +43,7 @@ struct Sources<'a> {
 
 impl<'a> JobRows<'a> {
     pub fn new(view: &'a View, store: &'a Store, actor: Actor<'a>, query: &'a Query) -> Result<Self, Stop> {
-        let filters = Filters::new(Object::Job, query)?;
+        let filters = Filters::new(Object::Job, query, &view.state.catalogue)?;
         let rows = |wanted: &dyn Fn(&Attribute) -> bool| {
             let readers = [Privilege::Anyone, Privilege::Owner];
             readers.map(|reader| {
@@ -94,10 +94,9 @@ impl Sources<'_> {
         let (job_state, environment) = match found {
             Found::Record(job) => {
                 let sample = job.ending.is_none().then(|| self.view.samples.of(job)).flatten();
-                let live =
-                    Live { sample: sample.as_ref(), jobs: job.ending.is_none().then_some(&state.jobs) };
+                let live = Live { sample: sample.as_ref(), state: job.ending.is_none().then_some(state) };
                 describe(state.name(), job, live, row);
-                if matches!(job.state(), JobState::Queued | JobState::Held)
+                if matches!(job.state(), JobState::Queued | JobState::Held | JobState::Waiting)
                     && row.wants(job::COMMENT)
                     && job.attributes.get(job::COMMENT).is_none()
                 {
@@ -114,6 +113,7 @@ impl Sources<'_> {
         let letter = match job_state {
             JobState::Queued => "Q",
             JobState::Held => "H",
+            JobState::Waiting => "W",
             JobState::Running => "R",
             JobState::Suspended => "S",
             JobState::Exiting => "E",

@@ -161,7 +161,7 @@ impl Listing<'_, '_> {
 }
 
 /// A job or array, as of this state.
-fn find(state: &State, store: &Store, sequence: u64) -> Result<Option<Found>> {
+pub(super) fn find(state: &State, store: &Store, sequence: u64) -> Result<Option<Found>> {
     match state.jobs.get(JobId::whole(sequence)) {
         Some(live) => Ok(Some(Found::Record(Arc::clone(live)))),
         None if sequence < state.next_sequence => store.job(JobId::whole(sequence)),
@@ -169,7 +169,7 @@ fn find(state: &State, store: &Store, sequence: u64) -> Result<Option<Found>> {
     }
 }
 
-fn indices_of(found: &Found) -> Option<Arc<Indices>> {
+pub(super) fn indices_of(found: &Found) -> Option<Arc<Indices>> {
     match found {
         Found::Record(job) => job.array.as_ref().map(|array| Arc::clone(&array.indices)),
         Found::Archived(_, job) => {
@@ -196,7 +196,8 @@ impl NeverRan {
 
     fn subjob(&mut self, server: &str, id: JobId) -> Found {
         const PATHS: [qorum_common::attribute::Key; 2] = [job::OUTPUT_PATH, job::ERROR_PATH];
-        const THE_ARRAYS_OWN: [qorum_common::attribute::Key; 11] = [
+        const THE_ARRAYS_OWN: [qorum_common::attribute::Key; 12] = [
+            job::DEPEND,
             job::STIME,
             job::OBITTIME,
             job::SUBSTATE,
@@ -224,6 +225,11 @@ impl NeverRan {
     }
 }
 
+/// With advice, it is about another job, which that names.
+pub fn is_of_unknown_operand(refusal: &Refusal) -> bool {
+    refusal.code == error::UNKNOWN_JOB.code && refusal.advice.is_empty()
+}
+
 /// The state calls any job that is not live unknown. With history, some of those have finished, and
 /// some were only named twice in one request.
 pub fn tell_finished_from_unknown(
@@ -239,8 +245,7 @@ pub fn tell_finished_from_unknown(
     let done: HashSet<(u64, Option<String>)> =
         done.map(|job| (job.sequence, job.subjobs.map(|named| named.to_string()))).collect();
 
-    let (unknown, mut others): (Vec<_>, Vec<_>) =
-        refusals.iter().cloned().partition(|refusal| refusal.code == error::UNKNOWN_JOB.code);
+    let (unknown, mut others): (Vec<_>, Vec<_>) = refusals.iter().cloned().partition(is_of_unknown_operand);
     let mut told = Refusals::default();
     for position in unknown.iter().flat_map(|refusal| &refusal.operands).map(|position| *position as usize) {
         let named = jobs

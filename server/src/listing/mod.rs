@@ -6,6 +6,7 @@ mod job_rows;
 mod jobs;
 mod objects;
 mod pages;
+mod precursors;
 mod row;
 
 use bytes::Bytes;
@@ -14,8 +15,9 @@ use qorum_proto::{Caller, Object, Query, Refusal};
 
 use crate::{disk::Store, head::View};
 pub use describe::Archivist;
-pub use jobs::tell_finished_from_unknown;
+pub use jobs::{is_of_unknown_operand, tell_finished_from_unknown};
 use pages::Pages;
+pub use precursors::Named;
 
 /// Why a listing ends early.
 enum Stop {

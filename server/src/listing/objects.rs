@@ -1,6 +1,4 @@
-//! The rows of queues, nodes and the server.
-
-use std::collections::BTreeMap;
+//! The rows of queues, nodes, resources and the server.
 
 use qorum_common::{
     PBS_VERSION,
@@ -11,10 +9,11 @@ use qorum_common::{
     size::Size,
 };
 use qorum_proto::{Query, Refusal};
-use qorum_state::{Amounts, JobState, Node, State, fit};
+use qorum_state::{JobState, Node, State};
 
 use super::{
     Stop,
+    describe::assigned,
     filter::Filters,
     pages::Pages,
     row::{Row, joined},
@@ -23,11 +22,10 @@ use crate::head::View;
 
 pub fn list(view: &View, host: &str, query: &Query, pages: &mut Pages) -> Result<(), Stop> {
     let (state, object) = (&view.state, query.object());
-    let filters = Filters::new(object, query)?;
+    let filters = Filters::new(object, query, &state.catalogue)?;
     let mut row = Row::new(object, |attribute| {
         query.all_fields || query.fields.contains(&attribute.key.0.into()) || filters.read(attribute.key)
     });
-    let totals = if object == Object::Node { BTreeMap::new() } else { totals_by_queue(state) };
     let everything = [String::new()];
     for (position, operand) in
         if query.operands.is_empty() { &everything[..] } else { &query.operands }.iter().enumerate()
@@ -40,10 +38,11 @@ pub fn list(view: &View, host: &str, query: &Query, pages: &mut Pages) -> Result
             row.clear();
             match object {
                 Object::Node => describe_node(view, &state.nodes[name], &mut row),
+                Object::Resource => row.stored(state.resources[name].iter()),
                 Object::Queue => {
                     row.stored(state.queues[name].iter());
                     let keys = [queue::TOTAL_JOBS, queue::STATE_COUNT, queue::RESOURCES_ASSIGNED];
-                    describe_totals(totals.get(name).into_iter(), keys, &mut row);
+                    describe_totals(state, Some(name), keys, &mut row);
                 }
                 Object::Server | Object::Job => {
                     row.stored(state.attributes.iter());
@@ -51,7 +50,8 @@ pub fn list(view: &View, host: &str, query: &Query, pages: &mut Pages) -> Result
                     row.text(server::HOST, host);
                     row.text(server::PBS_VERSION, PBS_VERSION);
                     describe_totals(
-                        totals.values(),
+                        state,
+                        None,
                         [server::TOTAL_JOBS, server::STATE_COUNT, server::RESOURCES_ASSIGNED],
                         &mut row,
                     );
@@ -71,6 +71,14 @@ fn names<'a>(state: &'a State, object: Object, operand: &'a str) -> Result<Vec<&
         (Object::Node, "") => Ok(state.nodes.keys().map(|name| &**name).collect()),
         (Object::Node, name) if state.nodes.contains_key(name) => Ok(vec![name]),
         (Object::Node, _) => Err(error::UNKNOWN_NODE.into()),
+        (Object::Resource, "") => Ok(state.resources.keys().map(|name| &**name).collect()),
+        (Object::Resource, name) => match (state.catalogue.defined(name), resource::find(name)) {
+            (Some(defined), _) => Ok(vec![&defined.name]),
+            (_, Some(_)) => {
+                Err(error::UNKNOWN_RESOURCE.because("it is built in, and only a site's own are listed"))
+            }
+            _ => Err(state.catalogue.unknown(name, "")),
+        },
         (Object::Queue, "") => Ok(state.queues.keys().map(|name| &**name).collect()),
         (Object::Queue, name) if state.queues.contains_key(name) => Ok(vec![name]),
         (Object::Queue, name) => Err(state.unknown_queue(name)),
@@ -79,56 +87,31 @@ fn names<'a>(state: &'a State, object: Object, operand: &'a str) -> Result<Vec<&
     }
 }
 
-#[derive(Default)]
-struct Totals {
-    jobs: BTreeMap<JobState, u32>,
-    assigned: Amounts,
-    chunks: u64,
-}
-
-fn totals_by_queue(state: &State) -> BTreeMap<&str, Totals> {
-    let mut totals: BTreeMap<&str, Totals> = BTreeMap::new();
-    for (queue, job_state, count) in state.jobs.counts() {
-        // PBS's counts have no place for suspended jobs.
-        let job_state = if job_state == JobState::Suspended { JobState::Running } else { job_state };
-        *totals.entry(queue).or_default().jobs.entry(job_state).or_default() += count;
-    }
-    for node in state.nodes.values() {
-        for job in node
+/// Of one queue, or with none of all.
+fn describe_totals(state: &State, queue: Option<&str>, [total, states, assigned]: [Key; 3], row: &mut Row) {
+    use JobState::{Begun, Exiting, Held, Queued, Running, Suspended, Waiting};
+    let count = |states: &[JobState]| {
+        let counts = state
             .jobs
-            .keys()
-            .filter_map(|id| state.jobs.get(*id))
-            .filter(|job| job.first_node() == Some(&node.name))
-        {
-            let queue = totals.entry(&job.class.queue).or_default();
-            queue.assigned = job.holdings().fold(queue.assigned, |sum, (_, held)| sum + held);
-            queue.chunks += job.class.demand.chunk_count();
-        }
-    }
-    totals
-}
-
-fn describe_totals<'a>(
-    totals: impl Iterator<Item = &'a Totals> + Clone,
-    [total, states, assigned]: [Key; 3],
-    row: &mut Row,
-) {
-    use JobState::{Begun, Exiting, Held, Queued, Running};
-    let counts = [Queued, Held, Running, Exiting, Begun]
-        .map(|state| totals.clone().filter_map(|totals| totals.jobs.get(&state)).sum::<u32>());
-    let [queued, held, running, exiting, begun] = counts;
+            .counts()
+            .filter(|(name, state, _)| queue.is_none_or(|it| it == *name) && states.contains(state));
+        counts.map(|(.., count)| count).sum::<u32>()
+    };
+    // PBS's counts have no place for suspended jobs.
+    let counts = [&[Queued][..], &[Held], &[Waiting], &[Running, Suspended], &[Exiting], &[Begun]].map(count);
+    let [queued, held, waiting, running, exiting, begun] = counts;
     row.display(total, counts.iter().sum::<u32>());
     row.display(
         states,
-        format_args!("Transit:0 Queued:{queued} Held:{held} Waiting:0 Running:{running} Exiting:{exiting} Begun:{begun} "),
+        format_args!("Transit:0 Queued:{queued} Held:{held} Waiting:{waiting} Running:{running} Exiting:{exiting} Begun:{begun} "),
     );
-    for (name, amount) in totals.clone().fold(Amounts::default(), |sum, totals| sum + totals.assigned).iter()
-    {
-        if amount > 0 || name == resource::NCPUS {
-            row.resource(assigned, name, fit::show_amount(name, amount));
+    let holding = state.pools.holding(queue);
+    for (resource, amount) in holding.amounts.iter() {
+        if amount > 0 || resource.name == resource::NCPUS {
+            row.resource(assigned, &resource.name, resource.show_amount(amount));
         }
     }
-    row.resource(assigned, resource::NODECT, totals.map(|totals| totals.chunks).sum::<u64>());
+    row.resource(assigned, resource::NODECT, holding.chunks);
 }
 
 fn describe_node(view: &View, node: &Node, row: &mut Row) {
@@ -184,12 +167,10 @@ fn describe_node(view: &View, node: &Node, row: &mut Row) {
             joined(", ", || cpus().enumerate().map(|(cpu, id)| format!("{}/{cpu}", id.text(false, server)))),
         );
     }
-    for (name, amount) in node.load.assigned.iter() {
-        if amount > 0 || [resource::NCPUS, resource::MEM].contains(&name) || node.capacity.get(name) > 0 {
-            match name {
-                resource::NCPUS | resource::NGPUS => row.resource(node::RESOURCES_ASSIGNED, name, amount),
-                _ => row.resource(node::RESOURCES_ASSIGNED, name, Size::in_kb(amount)),
-            }
+    for (resource, known, amount) in (node.capacity.clone() + &node.load.assigned).beside(&node.load.assigned)
+    {
+        if known > 0 || [resource::NCPUS, resource::MEM].contains(&&*resource.name) {
+            row.resource(node::RESOURCES_ASSIGNED, &resource.name, assigned(resource, amount));
         }
     }
 }

@@ -80,7 +80,9 @@ impl<'a> Pages<'a> {
     fn send(&mut self, rest: Reply) -> Result<(), Stop> {
         let server_comment =
             Bytes::copy_from_slice(self.state.attributes.get(server::COMMENT).unwrap_or_default());
-        Reply { server: self.state.name().to_owned(), server_comment, ..rest }
+        let numbers = self.state.catalogue.of_site().filter(|resource| resource.kind.is_bare_number());
+        let numeric_resources = numbers.map(|resource| resource.name.to_string()).collect();
+        Reply { server: self.state.name().to_owned(), server_comment, numeric_resources, ..rest }
             .encode(&mut self.page)
             .expect("a Vec has room");
         let sent = (self.send)(std::mem::take(&mut self.page).into());

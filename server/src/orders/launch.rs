@@ -19,6 +19,8 @@ use super::{origin_variables, with_index};
 use crate::head::Launching;
 
 const DEFAULT_UMASK: u32 = 0o077;
+/// The list of resources is one argument of an epilogue, and Linux limits those.
+const REQUESTED_BYTES: usize = 64 << 10;
 
 fn text(job: &Job, key: Key) -> &[u8] {
     job.attributes.get(key).unwrap_or_default()
@@ -36,17 +38,17 @@ pub fn launch(server: &str, launching: &Launching) -> Launch {
     let (id, is_sister) = (job.id.text(false, server), job.first_node() != Some(node));
     let hosts: BTreeSet<&str> = execution.seats.iter().map(|seat| &*seat.node).collect();
     let address = |host: &&str| Some(format!("{host} {}\n", nodes.get(*host)?.facts.as_ref()?.address));
-    let requested = job.attributes.iter().filter(|entry| entry.key == job::RESOURCES);
-    let requested: Vec<String> =
-        requested.map(|entry| format!("{}={}", entry.resource, entry.value.as_bstr())).collect();
     Launch {
         boot_id: execution.holders.get(node).map(|boot| boot.to_string()).unwrap_or_default(),
-        job_variables: variables(server, job, &id, chunks[0]).into(),
+        job_variables: variables(server, job, &id, chunks[0], hosts.len()).into(),
         job: id,
         user: job.class.user.to_string(),
         group: text(job, job::GROUP).to_str_lossy().into(),
         submit_host: text(job, job::SUBMIT_HOST).to_str_lossy().into(),
-        requested: requested.join(","),
+        requested: requested(job),
+        has_chosen_group: job.attributes.get(job::GROUP_LIST).is_some(),
+        start_folder: Bytes::copy_from_slice(text(job, job::START_FOLDER)),
+        starts_in_workdir: job.attributes.resource(job::RESOURCES, resource::WD) == Some(b"True"),
         shells: Bytes::copy_from_slice(text(job, job::SHELLS)),
         walltime_seconds: job.class.walltime,
         kill_delay_seconds: launching.kill_delay_seconds,
@@ -61,12 +63,27 @@ pub fn launch(server: &str, launching: &Launching) -> Launch {
         has_sandbox: text(job, job::SANDBOX) == b"PRIVATE",
         is_interactive: job.interactive,
         is_sister,
-        share: Some(share(job, &chunks, launching.capacity)),
+        share: Some(share(job, &chunks, &launching.capacity)),
         ..if is_sister { Launch::default() } else { files(job) }
     }
 }
 
-fn variables(server: &str, job: &Job, id: &str, first_chunk: &ChunkDemand) -> Vec<u8> {
+fn requested(job: &Job) -> String {
+    let mut list = String::new();
+    for entry in job.attributes.iter().filter(|entry| entry.key == job::RESOURCES) {
+        if list.len() + entry.value.len() <= REQUESTED_BYTES {
+            list.extend([
+                if list.is_empty() { "" } else { "," },
+                entry.resource,
+                "=",
+                &entry.value.to_str_lossy(),
+            ]);
+        }
+    }
+    list
+}
+
+fn variables(server: &str, job: &Job, id: &str, first_chunk: &ChunkDemand, hosts: usize) -> Vec<u8> {
     let threads = first_chunk.threads.to_string();
     let mut variables = origin_variables(text(job, job::SUBMIT_HOST), &job.class.queue);
     environment::push(&mut variables, "PBS_JOBID", id);
@@ -74,18 +91,22 @@ fn variables(server: &str, job: &Job, id: &str, first_chunk: &ChunkDemand) -> Ve
     environment::push(&mut variables, "PBS_QUEUE", &*job.class.queue);
     environment::push(&mut variables, "NCPUS", &threads);
     environment::push(&mut variables, "OMP_NUM_THREADS", &threads);
+    environment::push(&mut variables, "PBS_NP", job.class.demand.total.ncpus().to_string());
+    environment::push(&mut variables, "PBS_NUM_NODES", hosts.to_string());
+    environment::push(&mut variables, "PBS_NUM_PPN", first_chunk.amounts.ncpus().to_string());
     if let Some(account) = job.attributes.get(job::ACCOUNT) {
         environment::push(&mut variables, "PBS_ACCOUNT", account);
     }
     if let Some(index) = job.id.index {
         environment::push(&mut variables, "PBS_ARRAY_ID", JobId::whole(job.id.sequence).text(true, server));
         environment::push(&mut variables, "PBS_ARRAY_INDEX", index.to_string());
+        environment::push(&mut variables, "PBS_ARRAYID", index.to_string());
     }
     variables
 }
 
-fn share(job: &Job, chunks: &[&ChunkDemand], capacity: Amounts) -> Share {
-    let asked = chunks.iter().fold(Amounts::default(), |sum, chunk| sum + chunk.amounts);
+fn share(job: &Job, chunks: &[&ChunkDemand], capacity: &Amounts) -> Share {
+    let asked = chunks.iter().fold(Amounts::default(), |sum, chunk| sum + &chunk.amounts);
     let limit = |name| job.attributes.amount(job::RESOURCES, name);
     let is_whole_node = job.class.demand.place.exclusive;
     let ncpus = if is_whole_node { capacity.ncpus().max(asked.ncpus()) } else { asked.ncpus() };
@@ -93,7 +114,7 @@ fn share(job: &Job, chunks: &[&ChunkDemand], capacity: Amounts) -> Share {
     let mem_bytes = if has_mem { asked.get(resource::MEM) } else { capacity.get(resource::MEM) };
 
     let wants_shm =
-        chunks.iter().flat_map(|chunk| &chunk.properties).any(|(name, _)| *name == resource::SCRATCH_SHM);
+        chunks.iter().flat_map(|chunk| &chunk.properties).any(|it| it.resource.name == resource::SCRATCH_SHM);
     let scratch = [
         (scratch::Kind::Shm, if wants_shm { mem_bytes.max(1) } else { 0 }),
         (scratch::Kind::Ssd, asked.get(resource::SCRATCH_SSD)),
@@ -101,7 +122,7 @@ fn share(job: &Job, chunks: &[&ChunkDemand], capacity: Amounts) -> Share {
         // All of the job's nodes have the one folder.
         (
             scratch::Kind::Shared,
-            if asked.shared_scratch() > 0 { job.class.demand.total().shared_scratch() } else { 0 },
+            if asked.shared_scratch() > 0 { job.class.demand.total.shared_scratch() } else { 0 },
         ),
     ];
     let scratch = scratch.into_iter().filter(|(_, bytes)| *bytes > 0);

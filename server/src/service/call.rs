@@ -12,8 +12,8 @@ use qorum_common::{
     size::Size,
 };
 use qorum_proto::{
-    Ask, Blob, Caller, EncodedReply, Forwarded, Query, Refusal, Reply, Setting, Submission, Submit,
-    administer, ask, job_action, request::Body,
+    Ask, Blob, Caller, ChangeJobs, EncodedReply, Forwarded, Query, Refusal, Reply, Setting, Submission,
+    Submit, administer, ask, job_action, request::Body,
 };
 use qorum_state::Answer;
 use tokio::{sync::mpsc, time};
@@ -73,7 +73,9 @@ impl Service {
                 return Ok(self.only(Reply { refusals: refusal.into_iter().collect(), ..Reply::default() }));
             }
             Ok(Body::Submit(submit)) => self.submission(submit, request.age_seconds)?,
-            Ok(Body::ChangeJobs(change)) => Ok(ask::Kind::ChangeJobs(change)),
+            Ok(Body::ChangeJobs(change)) => {
+                Ok(ask::Kind::ChangeJobs(ChangeJobs { precursors: Vec::new(), ..change }))
+            }
             Ok(Body::Manage(manage)) => Ok(ask::Kind::Manage(manage)),
             Err(refusal) => Err(refusal),
         };
@@ -129,7 +131,14 @@ impl Service {
         }
         let blob = |content: Bytes| Some(Blob { digest: digest(&[&content]).into(), content });
         let (program, environment) = (blob(program), blob(environment));
-        Ok(Ok(ask::Kind::Submission(Submission { destination, settings, workdir, program, environment })))
+        Ok(Ok(ask::Kind::Submission(Submission {
+            destination,
+            settings,
+            workdir,
+            program,
+            environment,
+            precursors: Vec::new(),
+        })))
     }
 
     async fn change(&self, ask: Ask, reply: &mut Reply) -> Result<(), Status> {
@@ -137,24 +146,40 @@ impl Service {
             Some(ask::Kind::ChangeJobs(change)) => change.jobs.clone(),
             _ => Vec::new(),
         };
-        match self.handle.ask(ask).await? {
+        match self.ask_knowing_history(ask).await? {
             Answer::Submitted { sequence, is_array } => {
                 reply.job = JobId::whole(sequence).text(is_array, &self.handle.name)
             }
-            Answer::Done(refusals)
-                if refusals.iter().any(|refusal| refusal.code == error::UNKNOWN_JOB.code) =>
-            {
+            Answer::Done(refusals) if refusals.iter().any(listing::is_of_unknown_operand) => {
                 let uncertain = |why| Unavailable { may_take_effect: true, ..why };
                 let (view, disk) = (self.handle.read().await.map_err(uncertain)?, Arc::clone(&self.disk));
                 let refine =
                     move || listing::tell_finished_from_unknown(&view.state, &disk.store, &jobs, &refusals);
-                let refined =
-                    tokio::task::spawn_blocking(refine).await.map_err(anyhow::Error::from).flatten();
-                reply.refusals = refined.map_err(|error| Status::internal(error.to_string()))?;
+                reply.refusals = blocking(refine).await?;
             }
             Answer::Done(refusals) => reply.refusals = refusals.to_vec(),
         }
         Ok(())
+    }
+
+    /// It looks again as long as a job that it names finishes between the look and the change.
+    async fn ask_knowing_history(&self, mut ask: Ask) -> Result<Answer, Status> {
+        let Some(named) = ask.kind.as_ref().and_then(listing::Named::by).map(Arc::new) else {
+            return Ok(self.handle.ask(ask).await?);
+        };
+        loop {
+            let (view, disk, named) = (self.handle.read().await?, Arc::clone(&self.disk), Arc::clone(&named));
+            let found = blocking(move || named.look_up(&view.state, &disk.store)).await?;
+            match &mut ask.kind {
+                Some(ask::Kind::Submission(job)) => job.precursors = found,
+                Some(ask::Kind::ChangeJobs(change)) => change.precursors = found,
+                _ => {}
+            }
+            match self.handle.ask(ask.clone()).await? {
+                Answer::Done(refusals) if refusals.iter().any(|it| it.code == error::OVERTAKEN.code) => {}
+                answer => return Ok(answer),
+            }
+        }
     }
 
     fn query(self: &Arc<Self>, caller: Caller, query: Query) -> Streamed<EncodedReply> {
@@ -211,6 +236,13 @@ impl Service {
     }
 }
 
+async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> anyhow::Result<T> + Send + 'static,
+) -> Result<T, Status> {
+    let done = tokio::task::spawn_blocking(work).await.map_err(anyhow::Error::from).flatten();
+    done.map_err(|error| Status::internal(error.to_string()))
+}
+
 fn within_limits(body: Body) -> Result<Body, Refusal> {
     let check = |what: &str, amount: usize, limit: usize| match amount <= limit {
         true => Ok(()),
@@ -253,9 +285,11 @@ fn within_limits(body: Body) -> Result<Body, Refusal> {
                 Some(job_action::Kind::Message(message)) => {
                     check("bytes of text", message.text.len(), limits::NOTICE_BYTES)
                 }
-                Some(job_action::Kind::Signal(name)) => {
-                    check("bytes of signal name", name.len(), limits::NOTICE_BYTES)
-                }
+                Some(
+                    job_action::Kind::Signal(name)
+                    | job_action::Kind::Destination(name)
+                    | job_action::Kind::SwapWith(name),
+                ) => check("bytes of name", name.len(), limits::NOTICE_BYTES),
                 Some(job_action::Kind::Delete(_) | job_action::Kind::Rerun(_)) => Ok(()),
                 None => return Err(error::UNSUPPORTED.into()),
             };

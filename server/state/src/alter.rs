@@ -3,17 +3,15 @@
 use std::sync::Arc;
 
 use qorum_common::{
-    attribute::{Attributes, Change, Kind, Privilege, Until, job},
+    attribute::{Attributes, Change, Entry, Key, Kind, Privilege, Until, job},
     error,
+    job_id::JobId,
+    path_variables,
     resource::{self, Role},
 };
-use qorum_proto::{Caller, Refusal, setting::Operation};
+use qorum_proto::{Caller, Precursor, Refusal, setting::Operation};
 
-use crate::{
-    Actor, Class, Event, Job, State,
-    bulk::Target,
-    request::{self, Rules},
-};
+use crate::{Actor, Class, Event, Job, State, bulk::Target, depend::Knot, request, shape};
 
 /// One change to a job's attributes, at submission or later, if the caller may make it.
 pub fn set(
@@ -26,17 +24,21 @@ pub fn set(
     if change.attribute.writer > privilege {
         return Err(error::READ_ONLY.naming(format!(" {}", change.name()), ""));
     }
-    if let Some(shown) = change.resource.filter(|resource| resource.role == Role::Reported) {
+    if let Some(shown) = change.resource.as_ref().filter(|resource| resource.role == Role::Reported) {
         let advice =
             format!("{} is only reported, and cannot be asked for or limited: leave it out", shown.name);
         return Err(error::READ_ONLY.naming(format!(" {}", change.name()), advice));
     }
-    if change.attribute.kind == Kind::Path && change.operation == Operation::Unset {
+    let is_output = [job::OUTPUT_PATH, job::ERROR_PATH].contains(&key);
+    if is_output && change.operation == Operation::Unset {
         return Err(change.illegal("a path can be changed, but not unset"));
     }
     let old_holds = attributes.get(job::HOLDS).unwrap_or_default().to_vec();
     change.apply(attributes)?;
-    if change.attribute.kind == Kind::Path && change.value.starts_with(b"/") {
+    if key == job::START_FOLDER && change.value.first().is_some_and(|first| *first != b'/') {
+        return Err(change.illegal("give an absolute path"));
+    }
+    if is_output && change.value.starts_with(b"/") {
         attributes.set(key, [caller.host.as_bytes(), b":", &change.value].concat());
     }
     if key == job::HOLDS {
@@ -54,11 +56,68 @@ pub fn set(
     Ok(())
 }
 
-pub fn check_plain_job(attributes: &Attributes) -> Result<(), Refusal> {
-    match attributes.get(job::MAX_RUN_SUBJOBS) {
-        Some(_) => Err(error::ILLEGAL_VALUE.because("max_run_subjobs is for arrays: add -J")),
-        None => Ok(()),
+/// What can be done only once all the settings are in.
+pub fn check_and_expand(
+    attributes: &mut Attributes,
+    owner: &str,
+    sequence: u64,
+    is_array: bool,
+    server: &str,
+) -> Result<(), Refusal> {
+    if !is_array && attributes.get(job::MAX_RUN_SUBJOBS).is_some() {
+        return Err(error::ILLEGAL_VALUE.because("max_run_subjobs is for arrays: add -J"));
     }
+    let has_folder = attributes.get(job::START_FOLDER).is_some()
+        || attributes.resource(job::RESOURCES, resource::WD) == Some(b"True");
+    if has_folder && attributes.get(job::SANDBOX) == Some(b"PRIVATE") {
+        return Err(
+            error::ILLEGAL_VALUE.because("a job starts in one folder: give sandbox=PRIVATE, or -d or -l wd")
+        );
+    }
+    let users = attributes.text(job::USER_LIST).into_iter().flat_map(|list| list.split(','));
+    if users.map(without_host).any(|user| user != owner) {
+        return Err(error::BAD_USER.because("a job runs as the user who submits it: leave out -u"));
+    }
+    for key in [job::OUTPUT_PATH, job::ERROR_PATH] {
+        let Some(path) = attributes.get(key).filter(|path| path.contains(&b'$')) else { continue };
+        let path = path_variables::expand(path, |name| match name {
+            b"PBS_JOBID" if is_array => Some(format!("{sequence}[^array_index^].{server}").into()),
+            b"PBS_JOBID" => Some(JobId::whole(sequence).text(false, server).into()),
+            b"PBS_JOBNAME" => Some(attributes.get(job::NAME).unwrap_or(b"STDIN").into()),
+            b"PBS_ARRAYID" | b"PBS_ARRAY_INDEX" if is_array => Some("^array_index^".into()),
+            _ => None,
+        });
+        attributes.set(key, Kind::Path.canonical(&path).map_err(|bad| error::ILLEGAL_VALUE.because(bad))?);
+    }
+    Ok(())
+}
+
+pub fn without_host(item: &str) -> &str {
+    item.split_once('@').map_or(item, |(name, _)| name)
+}
+
+/// A running job's new walltime also stands if it is queued and altered again.
+fn with_walltime_asked(attributes: &Attributes) -> Attributes {
+    let is_time = |entry: &Entry| {
+        [resource::WALLTIME, resource::MIN_WALLTIME, resource::MAX_WALLTIME].contains(&entry.resource)
+    };
+    let new =
+        attributes.iter().filter(|entry| entry.key == job::RESOURCES && entry.resource == resource::WALLTIME);
+    let others = attributes.iter().filter(|entry| entry.key != job::ASKED || !is_time(entry));
+    others.chain(new.map(|entry| Entry { key: job::ASKED, ..entry })).collect()
+}
+
+/// The `s` hold of a job that waits for others is theirs, so a manager who lifts it ends the wait.
+fn lifts_system_hold(change: &Change, actor: &Actor, job: &Job) -> bool {
+    let lifts = match change.operation {
+        Operation::Subtract => change.value.contains(&b's'),
+        Operation::Add => false,
+        Operation::Set | Operation::Unset => !change.value.contains(&b's'),
+    };
+    job.blocked
+        && change.attribute.key == job::HOLDS
+        && lifts
+        && actor.privilege_over(&job.class.user) >= Privilege::Manager
 }
 
 impl State {
@@ -67,6 +126,7 @@ impl State {
         actor: &Actor,
         target: Target,
         changes: &[Change],
+        precursors: &[Precursor],
         events: &mut Vec<Event>,
     ) -> Result<(), Refusal> {
         let jobs: Vec<Arc<Job>> = match &target.subjobs {
@@ -85,62 +145,76 @@ impl State {
         };
         let altered: Vec<Job> =
             jobs.iter().map(|job| self.altered(actor, job, changes)).collect::<Result<_, _>>()?;
+        let knot = match changes.iter().any(|change| change.attribute.key == job::DEPEND) {
+            true => Some(self.new_knot(actor, &altered[0], precursors)?),
+            false => {
+                changes.iter().any(|change| lifts_system_hold(change, actor, &jobs[0])).then(Knot::default)
+            }
+        };
         for (old, new) in jobs.iter().zip(altered) {
             let new = self.put(new);
             if new.execution.is_some() && new.class.walltime != old.class.walltime {
                 events.push(Event::Steered(new));
             }
         }
+        knot.into_iter().for_each(|knot| self.tie(jobs[0].id, knot, events));
         Ok(())
+    }
+
+    fn new_knot(&self, actor: &Actor, job: &Job, precursors: &[Precursor]) -> Result<Knot, Refusal> {
+        if job.id.index.is_some() || (job.array.is_some() && job.has_started()) {
+            return Err(error::JOB_IS_RUNNING.naming(" depend", "its array has begun"));
+        }
+        let knot = self.knot(actor, job, precursors)?;
+        match knot.broken {
+            Some((id, fate)) => Err(error::BAD_DEPENDENCY
+                .because(format!("it would wait for ever for {}", self.epitaph(id, fate)))),
+            None => Ok(knot),
+        }
     }
 
     fn altered(&self, actor: &Actor, old: &Job, changes: &[Change]) -> Result<Job, Refusal> {
         let privilege = actor.may_change(&old.class.user)?;
         let running = old.execution.is_some();
-        let changes_resource = |name| {
-            changes
-                .iter()
-                .any(|change| change.attribute.key == job::RESOURCES && change.resource_name() == name)
-        };
-        let changes_request = changes.iter().any(|change| change.attribute.key == job::RESOURCES);
-        let mut attributes = match changes_request && !running {
-            true => {
-                request::as_asked(&old.attributes, old.implicit_select, changes_resource(resource::SELECT))
-            }
-            false => old.attributes.clone(),
-        };
+        let changes_any = |keys: &[Key]| changes.iter().any(|change| keys.contains(&change.attribute.key));
+        let changes_request = changes_any(&[job::RESOURCES, job::NODE_EXCLUSIVE]);
+        let mut attributes = old.attributes.clone();
+        if changes_request && !running {
+            let set = || {
+                changes.iter().filter(|change| change.operation == Operation::Set).map(Change::resource_name)
+            };
+            attributes = request::as_asked(&attributes);
+            attributes.retain(|entry| {
+                entry.key != job::RESOURCES
+                    || !set().any(|new| shape::is_replaced_by(entry.resource, new, &self.catalogue))
+            });
+        }
         for change in changes {
             check_timing(change, running)?;
             set(change, actor.caller, privilege, &mut attributes)?;
         }
-        if old.array.is_none() && old.id.index.is_none() {
-            check_plain_job(&attributes)?;
-        }
+        let is_array = old.array.is_some() || old.id.index.is_some();
+        check_and_expand(&mut attributes, &old.class.user, old.id.sequence, is_array, self.name())?;
 
         let mut job = Job { modified: self.now, ..old.clone() };
-        if changes_request {
-            let (user, queue) = (old.class.user.clone(), old.class.queue.clone());
-            let rules =
-                Rules { queue_name: &old.class.queue, queue: &self.queues[&queue], server: &self.attributes };
-            job.default_walltime &= !changes_resource(resource::WALLTIME);
-            if running {
-                let walltime = attributes.amount(job::RESOURCES, resource::WALLTIME);
-                if privilege < Privilege::Operator
-                    && walltime.unwrap_or(u64::MAX) > old.class.walltime.unwrap_or(u64::MAX)
-                {
-                    return Err(
-                        error::UNAUTHORIZED.because("only an operator may raise a running job's walltime")
-                    );
-                }
-                rules.check_limits(&attributes)?;
-                job.class = Arc::new(Class { walltime, ..(*old.class).clone() });
-            } else {
-                let completed = rules.complete(&attributes)?;
-                job.class = self.class_of(user, queue, &completed.attributes)?;
-                job.implicit_select = completed.implicit_select;
-                job.default_walltime |= completed.default_walltime;
-                attributes = completed.attributes;
+        let (user, queue) = (old.class.user.clone(), old.class.queue.clone());
+        if changes_request && !running {
+            attributes = self.rules(&queue).complete(&attributes)?;
+            job.class = self.class_of(user, queue, &attributes)?;
+        } else if changes_request || changes_any(&[job::PRIORITY]) {
+            if changes_request {
+                self.rules(&queue).check_limits(&attributes)?;
+                attributes = with_walltime_asked(&attributes);
             }
+            let class = Class::of(user, queue, &attributes, &self.catalogue).ok_or(error::ILLEGAL_VALUE)?;
+            if privilege < Privilege::Operator
+                && class.walltime.unwrap_or(u64::MAX) > old.class.walltime.unwrap_or(u64::MAX)
+            {
+                return Err(
+                    error::UNAUTHORIZED.because("only an operator may raise a running job's walltime")
+                );
+            }
+            job.class = self.jobs.shared(class);
         }
         job.set_attributes(attributes, self.now);
         if old.held && !job.held && job.failed_launches > 0 {

@@ -9,12 +9,12 @@ use qorum_common::{
     indices::Indices,
     job_id::{JobId, JobRef},
 };
-use qorum_proto::{Caller, ChangeJobs, Refusal, job_action};
+use qorum_proto::{Caller, ChangeJobs, Precursor, Refusal, job_action};
 
-use crate::{Actor, Answer, Digest, Event, Job, Name, Refusals, State, steering::Steering};
+use crate::{Actor, Answer, Digest, Event, Job, Name, Refusals, State, depend, steering::Steering};
 
 /// About as many plain jobs as a few milliseconds delete.
-const STEP_WORK: u64 = 4096;
+pub(crate) const STEP_WORK: u64 = 4096;
 /// Walking so many subjob indices costs about as much as one job.
 const INDICES_PER_WORK: u64 = 64;
 /// And so does going through so many bytes of a job's attributes.
@@ -35,8 +35,10 @@ pub struct Target {
     pub subjobs: Option<Indices>,
 }
 
-enum Action {
-    Delete { force: bool, by: Name },
+enum Action<'a> {
+    Delete { how: job_action::Delete, by: Name },
+    Move(&'a str),
+    Swap(&'a str),
     Alter(Vec<Change>),
     Steer(Steering),
 }
@@ -74,8 +76,23 @@ impl Target {
 }
 
 impl State {
-    pub fn has_bulk_in_progress(&self) -> bool {
+    /// Whether a `ContinueBulk` at this time would have something to do.
+    pub fn has_work_due(&self, now: i64) -> bool {
         !self.bulks.is_empty()
+            || !self.ties.news.is_empty()
+            || self.jobs.due(now).is_some()
+            || self.outbox.has_digests_due(now)
+    }
+
+    /// This follows every command. Dependents wait for a deletion to end, which may name them too.
+    pub(crate) fn do_what_is_due(&mut self, events: &mut Vec<Event>) {
+        self.wake_those_due();
+        if self.bulks.is_empty() {
+            self.spread_news(events);
+            if self.ties.news.is_empty() {
+                self.outbox.close_digests(self.now);
+            }
+        }
     }
 
     /// Says of a user whether an unfinished change may be about to delete or hold their jobs, which
@@ -106,7 +123,9 @@ impl State {
     fn step(&mut self, mut bulk: Bulk, events: &mut Vec<Event>) {
         let by = || Name::from(format!("{}@{}", bulk.caller.user, bulk.caller.host));
         let action = match bulk.change.action.as_ref().and_then(|action| action.kind.as_ref()) {
-            Some(job_action::Kind::Delete(delete)) => Ok(Action::Delete { force: delete.force, by: by() }),
+            Some(job_action::Kind::Delete(how)) => Ok(Action::Delete { how: *how, by: by() }),
+            Some(job_action::Kind::Destination(queue)) => Ok(Action::Move(queue)),
+            Some(job_action::Kind::SwapWith(other)) => Ok(Action::Swap(other)),
             Some(job_action::Kind::Signal(name)) => name
                 .parse()
                 .map(Steering::Signal)
@@ -121,7 +140,8 @@ impl State {
                 Ok(Action::Steer(Steering::Rerun { force: rerun.force, by: by() }))
             }
             Some(job_action::Kind::Alter(alter)) => {
-                let changes = alter.settings.iter().map(|setting| Change::check(Object::Job, setting));
+                let changes =
+                    alter.settings.iter().map(|setting| Change::check(Object::Job, setting, &self.catalogue));
                 changes.collect::<Result<_, _>>().map(Action::Alter)
             }
             None => Err(error::UNSUPPORTED.into()),
@@ -132,7 +152,14 @@ impl State {
             && work < STEP_WORK
         {
             let events_before = events.len();
-            let outcome = self.target(name).and_then(|target| {
+            let precursors = &bulk.change.precursors;
+            let target = self.target(name);
+            let forgets = matches!(action, Ok(Action::Delete { how, .. }) if how.forget) && target.is_err();
+            let finished = forgets.then(|| self.finished(name, precursors)).flatten();
+            let forgotten = finished
+                .map(|job| actor.may_change(&job.user).map(|_| events.push(Event::Forgotten(job.sequence))));
+            let outcome = forgotten.unwrap_or_else(|| {
+                let target = target?;
                 actor.may_change(&target.job.class.user)?;
                 let walked = target.subjobs.as_ref().zip(target.job.array.as_ref());
                 work += walked.map_or(0, |(named, array)| named.count().min(array.indices.count()).into())
@@ -140,14 +167,22 @@ impl State {
                 let size = target.job.attributes.packed().len() as u64 / BYTES_PER_WORK;
                 work += size;
                 match action.as_ref().map_err(Refusal::clone)? {
-                    Action::Delete { force, by } => self.delete(target, *force, by, events),
+                    Action::Delete { how, by } => {
+                        let target = if how.forget { self.mark_forgotten(target)? } else { target };
+                        self.delete(target, how.force, by, events)
+                    }
+                    Action::Move(queue) => {
+                        work += 8 + size;
+                        self.move_to(target, queue)
+                    }
+                    Action::Swap(other) => self.swap(&actor, target, other),
                     Action::Steer(steering) => self.steer(&actor, target, steering, events),
                     Action::Alter(changes) => {
                         work += changes
                             .iter()
                             .map(|change| 2 + size + change.value.len() as u64 / 64)
                             .sum::<u64>();
-                        self.alter(&actor, target, changes, events)
+                        self.alter(&actor, target, changes, precursors, events)
                     }
                 }
             });
@@ -164,8 +199,14 @@ impl State {
         }
     }
 
+    fn finished<'a>(&self, name: &str, precursors: &'a [Precursor]) -> Option<&'a Precursor> {
+        let named =
+            JobRef::parse(name).ok().filter(|named| named.is_on(self.name()) && named.subjobs.is_none())?;
+        depend::precursor(precursors, JobId::whole(named.sequence))
+    }
+
     /// A job that is not live is unknown here. History may know better.
-    fn target(&self, name: &str) -> Result<Target, Refusal> {
+    pub(crate) fn target(&self, name: &str) -> Result<Target, Refusal> {
         let named =
             JobRef::parse(name).ok().filter(|named| named.is_on(self.name())).ok_or(error::UNKNOWN_JOB)?;
         let job = self.jobs.get(JobId::whole(named.sequence)).ok_or(error::UNKNOWN_JOB)?;

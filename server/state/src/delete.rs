@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use qorum_common::{attribute::queue, exit_status};
+use qorum_common::{attribute::queue, error, exit_status};
 use qorum_proto::{Kill, Refusal};
 
 use crate::{Ending, Event, Job, Name, State, bulk::Target};
@@ -35,19 +35,33 @@ impl State {
         };
         let live =
             target.live_subjobs(self).or_else(|none| if any_waited { Ok(Vec::new()) } else { Err(none) })?;
+        if target.subjobs.is_none() {
+            self.mail_deletion(&target.job, by);
+        }
         self.change(&target.job, |job| {
             job.array = Some(array);
             if target.subjobs.is_none() {
                 job.deleted_by = Some(by.clone());
             }
         });
+        self.tell_of_dropped_subjobs(target.job.id.sequence);
         self.settle_array(target.job.id.sequence, true, false, events);
         live.into_iter().for_each(|subjob| self.delete_one(subjob, force, by, events));
         Ok(())
     }
 
+    /// `qdel -x`, for a job that is live.
+    pub(crate) fn mark_forgotten(&mut self, target: Target) -> Result<Target, Refusal> {
+        if target.subjobs.is_some() {
+            return Err(error::INVALID_REQUEST
+                .because("subjobs leave history with their array: name the whole of it"));
+        }
+        Ok(Target { job: self.change(&target.job, |job| job.forgotten = true), subjobs: None })
+    }
+
     fn delete_one(&mut self, job: Arc<Job>, force: bool, by: &Name, events: &mut Vec<Event>) {
         let mut ending = Ending::default();
+        self.mail_deletion(&job, by);
         if job.execution.is_some() {
             let job = self.change(&job, |job| job.deleted_by = Some(by.clone()));
             let kill = self

@@ -1,73 +1,54 @@
-//! What a job needs of the nodes, in the form that the fit function reads.
+//! What a job needs of the nodes, its queue and the server, in the form that the fit function reads.
 
-use std::{array, ops};
+use std::{cmp::Reverse, fmt};
 
+use bstr::ByteSlice;
 use qorum_common::{
-    attribute::{Attributes, job},
+    attribute::{Attributes, Kind, job},
+    catalogue::Catalogue,
     place::Place,
-    resource::{self, Role},
-    select::Select,
+    resource::{self, Resource, Role},
+    select::{Chunk, Select},
 };
 
-use crate::Name;
+use crate::{Amounts, Name};
 
-pub const CONSUMABLES: [&str; 6] = [
-    resource::NCPUS,
-    resource::MEM,
-    resource::NGPUS,
-    resource::SCRATCH_LOCAL,
-    resource::SCRATCH_SSD,
-    resource::SCRATCH_SHARED,
-];
+/// A value that is asked for and not counted.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Property {
+    pub resource: Resource,
+    pub wanted: String,
+}
 
-/// How much of each of [`CONSUMABLES`].
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Amounts(pub [u64; CONSUMABLES.len()]);
-
-impl Amounts {
-    pub fn from_fn(amount: impl FnMut(&'static str) -> u64) -> Self {
-        Self(CONSUMABLES.map(amount))
+impl Property {
+    fn new(resource: &Resource, wanted: &str, catalogue: &Catalogue) -> Self {
+        match catalogue.cluster_in(resource) {
+            Some(cluster) => Self {
+                resource: resource::built_in(resource::CLUSTER).clone(),
+                wanted: [if wanted == "True" { "" } else { "^" }, cluster].concat(),
+            },
+            None => Self { resource: resource.clone(), wanted: wanted.to_owned() },
+        }
     }
 
-    pub fn ncpus(self) -> u64 {
-        self.0[0]
-    }
-
-    pub fn shared_scratch(self) -> u64 {
-        self.0[5]
-    }
-
-    pub fn with(self, name: &str, amount: u64) -> Self {
-        Self(array::from_fn(|at| if CONSUMABLES[at] == name { amount } else { self.0[at] }))
-    }
-
-    pub fn get(self, name: &str) -> u64 {
-        self.iter().find(|(known, _)| *known == name).map_or(0, |(_, amount)| amount)
-    }
-
-    pub fn iter(self) -> impl Iterator<Item = (&'static str, u64)> {
-        CONSUMABLES.into_iter().zip(self.0)
-    }
-
-    pub fn times(self, count: u64) -> Self {
-        Self(self.0.map(|amount| amount.saturating_mul(count)))
+    /// What is not set is false, zero or no text. Between two lists, one item in common is enough.
+    pub fn is_met_by(&self, offered: Option<&[u8]>) -> bool {
+        let kind = self.resource.kind;
+        if kind.is_number() {
+            return kind.compare(offered.unwrap_or(b"0"), self.wanted.as_bytes()).is_ge();
+        }
+        let offered = offered.unwrap_or(if kind == Kind::Boolean { b"False" } else { b"" });
+        let excluded = self.wanted.strip_prefix('^');
+        let is_offered = |item: &str| {
+            offered.split(|byte| *byte == b',').any(|it| it.eq_ignore_ascii_case(item.as_bytes()))
+        };
+        excluded.unwrap_or(&self.wanted).split(',').any(is_offered) != excluded.is_some()
     }
 }
 
-impl ops::Add for Amounts {
-    type Output = Self;
-
-    fn add(self, other: Self) -> Self {
-        Self(array::from_fn(|at| self.0[at].saturating_add(other.0[at])))
-    }
-}
-
-/// Stops at zero: an administrator may shrink a node under its jobs.
-impl ops::Sub for Amounts {
-    type Output = Self;
-
-    fn sub(self, other: Self) -> Self {
-        Self(array::from_fn(|at| self.0[at].saturating_sub(other.0[at])))
+impl fmt::Display for Property {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}={}", self.resource.name, self.wanted)
     }
 }
 
@@ -75,8 +56,7 @@ impl ops::Sub for Amounts {
 pub struct ChunkDemand {
     pub count: u32,
     pub amounts: Amounts,
-    /// Resources that the node must have these values for.
-    pub properties: Vec<(&'static str, String)>,
+    pub properties: Vec<Property>,
     /// Lines in the node file, for each chunk.
     pub ranks: u64,
     pub threads: u64,
@@ -85,30 +65,65 @@ pub struct ChunkDemand {
     pub has_mem: bool,
 }
 
+impl ChunkDemand {
+    fn new(chunk: &Chunk, catalogue: &Catalogue) -> Self {
+        let with_role = |role| chunk.resources.iter().filter(move |(resource, _)| resource.role == role);
+        let amounts: Amounts = with_role(Role::Consumed)
+            .map(|(resource, value)| (resource, resource.amount(value).unwrap_or(0)))
+            .collect();
+        let matched = with_role(Role::Matched)
+            .filter(|(resource, value)| resource.name != resource::SCRATCH_SHM || value == "True");
+        Self {
+            count: chunk.count,
+            properties: matched.map(|(resource, value)| Property::new(resource, value, catalogue)).collect(),
+            ranks: chunk.amount(resource::MPIPROCS).unwrap_or(1),
+            threads: chunk.amount(resource::OMPTHREADS).unwrap_or(amounts.ncpus()),
+            vmem: chunk.amount(resource::VMEM),
+            has_mem: chunk.get(resource::MEM).is_some(),
+            amounts,
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Demand {
     pub chunks: Vec<ChunkDemand>,
     pub place: Place,
+    /// What it takes of its queue and the server alone, such as licences.
+    pub pooled: Amounts,
+    /// What it wants them to offer.
+    pub properties: Vec<Property>,
+    /// Of its chunks.
+    pub total: Amounts,
 }
 
 impl Demand {
-    pub fn new(select: &Select, place: Place) -> Self {
-        let chunks = select.0.iter().map(|chunk| {
-            let amounts = Amounts::from_fn(|name| chunk.amount(name).unwrap_or(0));
-            let matched = chunk.resources.iter().filter(|(resource, value)| {
-                resource.role == Role::Matched && (resource.name != resource::SCRATCH_SHM || value == "True")
-            });
-            ChunkDemand {
-                count: chunk.count,
-                amounts,
-                properties: matched.map(|(resource, value)| (resource.name, value.clone())).collect(),
-                ranks: chunk.amount(resource::MPIPROCS).unwrap_or(1),
-                threads: chunk.amount(resource::OMPTHREADS).unwrap_or(amounts.ncpus()),
-                vmem: chunk.amount(resource::VMEM),
-                has_mem: chunk.get(resource::MEM).is_some(),
-            }
-        });
-        Self { chunks: chunks.collect(), place }
+    /// None unless the attributes hold a completed request.
+    fn of(attributes: &Attributes, catalogue: &Catalogue) -> Option<Self> {
+        let select = Select::parse(attributes.text(job::SCHEDSELECT)?, catalogue).ok()?;
+        let mut place: Place =
+            attributes.resource(job::RESOURCES, resource::PLACE)?.to_str().ok()?.parse().ok()?;
+        place.group = place.group.and_then(|name| Some(catalogue.find(&name)?.name));
+        let chunks: Vec<_> = select.0.iter().map(|chunk| ChunkDemand::new(chunk, catalogue)).collect();
+        let with_role = |role| {
+            let listed = attributes.iter().filter(|entry| entry.key == job::RESOURCES);
+            listed
+                .filter_map(|entry| Some((catalogue.defined(entry.resource)?, entry.value)))
+                .filter(move |(resource, _)| resource.role == role)
+        };
+        Some(Self {
+            total: chunks
+                .iter()
+                .fold(Amounts::default(), |sum, chunk| sum + &chunk.amounts.times(chunk.count.into())),
+            pooled: with_role(Role::Pooled)
+                .map(|(resource, value)| (resource, resource.amount(value).unwrap_or(0)))
+                .collect(),
+            properties: with_role(Role::Offered)
+                .map(|(resource, value)| Property::new(resource, &value.to_str_lossy(), catalogue))
+                .collect(),
+            chunks,
+            place,
+        })
     }
 
     /// One item for each single chunk, in the order of the request.
@@ -125,13 +140,7 @@ impl Demand {
         let mut properties: Vec<_> = self.chunks.iter().flat_map(|chunk| chunk.properties.clone()).collect();
         properties.sort();
         properties.dedup();
-        ChunkDemand { count: 1, amounts: self.total(), properties, ..self.chunks[0] }
-    }
-
-    pub fn total(&self) -> Amounts {
-        self.chunks
-            .iter()
-            .fold(Amounts::default(), |sum, chunk| sum + chunk.amounts.times(chunk.count.into()))
+        ChunkDemand { count: 1, amounts: self.total.clone(), properties, ..self.chunks[0] }
     }
 }
 
@@ -141,17 +150,25 @@ impl Demand {
 pub struct Class {
     pub user: Name,
     pub queue: Name,
+    pub priority: Reverse<i64>,
     pub walltime: Option<u64>,
     pub demand: Demand,
 }
 
 impl Class {
     /// None unless the attributes hold a completed request.
-    pub(crate) fn of(user: Name, queue: Name, attributes: &Attributes) -> Option<Self> {
-        let select = attributes.text(job::SCHEDSELECT)?.parse().ok()?;
-        let place =
-            str::from_utf8(attributes.resource(job::RESOURCES, resource::PLACE)?).ok()?.parse().ok()?;
-        let walltime = attributes.amount(job::RESOURCES, resource::WALLTIME);
-        Some(Self { user, queue, walltime, demand: Demand::new(&select, place) })
+    pub(crate) fn of(
+        user: Name,
+        queue: Name,
+        attributes: &Attributes,
+        catalogue: &Catalogue,
+    ) -> Option<Self> {
+        Some(Self {
+            user,
+            queue,
+            priority: Reverse(attributes.integer(job::PRIORITY).unwrap_or(0)),
+            walltime: attributes.amount(job::RESOURCES, resource::WALLTIME),
+            demand: Demand::of(attributes, catalogue)?,
+        })
     }
 }

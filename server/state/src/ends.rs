@@ -140,7 +140,7 @@ impl State {
             let mut attributes = node.attributes.clone();
             attributes.set(node::STATE, "offline");
             attributes.set(node::COMMENT, reason);
-            node.define(attributes, node.facts.clone());
+            node.define(attributes, node.facts.clone(), &self.catalogue);
         }
     }
 
@@ -194,12 +194,17 @@ impl State {
         let mut attributes = job.attributes.clone();
         attributes.set(job::HOLDS, if holds.is_empty() { "n" } else { &holds });
         let what = if give_up { "held after too many attempts" } else { "requeued" };
-        attributes.set(job::COMMENT, format!("Job {what}: {why}"));
+        let comment = format!("Job {what}: {why}");
+        attributes.set(job::COMMENT, &comment);
+        if give_up {
+            self.mail_hold(job, &comment);
+        }
         let now = self.now;
         self.change(job, |job| {
             (job.execution, job.failed_launches) = (None, failed_launches);
             job.set_attributes(attributes, now);
         });
+        self.tell_of_requeue(job.id);
         events.push(Event::Requeued(job.id));
     }
 }

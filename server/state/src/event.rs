@@ -70,6 +70,8 @@ pub enum Event {
     CheckState,
     /// The job has left memory.
     Finished(Arc<Job>),
+    /// A finished job or array leaves history early.
+    Forgotten(u64),
     HistoryExpired {
         before: i64,
         live_environments: OrdMap<Digest, u32>,
@@ -81,7 +83,11 @@ impl Event {
     pub fn changes_store(&self) -> bool {
         matches!(
             self,
-            Self::BlobAdded(..) | Self::ProgramDropped(_) | Self::Finished(_) | Self::HistoryExpired { .. }
+            Self::BlobAdded(..)
+                | Self::ProgramDropped(_)
+                | Self::Finished(_)
+                | Self::Forgotten(_)
+                | Self::HistoryExpired { .. }
         )
     }
 }

@@ -7,7 +7,7 @@ use qorum_common::{
     job_id::{JobId, Run},
     resource,
 };
-use qorum_proto::Usage;
+use qorum_proto::{Usage, precursor::Fate};
 
 use crate::{Amounts, Array, Class, Digest, Execution, Name, Pace, Seat};
 
@@ -15,6 +15,8 @@ use crate::{Amounts, Array, Class, Digest, Execution, Name, Pace, Seat};
 pub enum JobState {
     Queued,
     Held,
+    /// For its `Execution_Time`.
+    Waiting,
     Running,
     Suspended,
     Exiting,
@@ -39,10 +41,15 @@ pub struct Job {
     pub failed_launches: u32,
     /// Whether `Hold_Types` has any.
     pub held: bool,
+    /// It waits for other jobs.
+    pub blocked: bool,
+    /// Its `Execution_Time` has yet to come.
+    pub early: bool,
     pub interactive: bool,
-    /// Its `select` was made from job-wide resources, and so follows them.
-    pub implicit_select: bool,
-    pub default_walltime: bool,
+    /// It is to leave no history.
+    pub forgotten: bool,
+    /// Its place in the queue: its sequence number, until `qorder` gives it another's.
+    pub rank: u64,
     /// `user@host`.
     pub deleted_by: Option<Name>,
     /// The current run, or for a finished job its last.
@@ -68,7 +75,8 @@ impl Job {
             Self { execution: Some(run), .. } if run.verdict.is_some() => JobState::Exiting,
             Self { execution: Some(run), .. } if run.pace != Pace::Running => JobState::Suspended,
             Self { execution: Some(_), .. } => JobState::Running,
-            Self { held: true, deleted_by: None, .. } => JobState::Held,
+            Self { deleted_by: None, .. } if self.held || self.blocked => JobState::Held,
+            Self { early: true, deleted_by: None, .. } => JobState::Waiting,
             Self { array: Some(array), .. } if array.began.is_some() => JobState::Begun,
             _ => JobState::Queued,
         }
@@ -76,9 +84,32 @@ impl Job {
 
     /// Whether it, or for an array one of its subjobs, would start if there were room.
     pub fn is_ready(&self) -> bool {
-        !self.held
+        !self.is_kept_back()
             && self.execution.is_none()
             && self.array.as_ref().is_none_or(|array| array.waiting_count() > 0)
+    }
+
+    fn is_kept_back(&self) -> bool {
+        self.held || self.blocked || self.early
+    }
+
+    pub fn has_started(&self) -> bool {
+        self.run_count > 0 || self.array.as_ref().is_some_and(|array| array.began.is_some())
+    }
+
+    pub fn fate(&self) -> Fate {
+        match &self.ending {
+            None => Fate::Live,
+            Some(ending) if ending.exit_status == Some(0) && self.deleted_by.is_none() => Fate::Succeeded,
+            Some(_) if self.has_started() => Fate::Failed,
+            Some(_) => Fate::NeverRan,
+        }
+    }
+
+    pub fn has_default_walltime(&self) -> bool {
+        [resource::WALLTIME, resource::MIN_WALLTIME]
+            .iter()
+            .all(|name| self.attributes.resource(job::ASKED, name).is_none())
     }
 
     /// The current run, if there is one.
@@ -104,11 +135,16 @@ impl Job {
     pub fn holdings(&self) -> impl Iterator<Item = (&Seat, Amounts)> {
         self.execution.iter().flat_map(|execution| {
             let chunks = execution.seats.iter().zip(self.class.demand.each_chunk());
-            chunks.map(|(seat, chunk)| match execution.pace {
-                Pace::Running => (seat, chunk.amounts),
-                Pace::Suspended | Pace::Resuming => (seat, chunk.amounts.with(resource::NCPUS, 0)),
-            })
+            chunks.map(|(seat, chunk)| (seat, self.held_of(&chunk.amounts)))
         })
+    }
+
+    /// A suspended job holds no CPUs.
+    pub(crate) fn held_of(&self, given: &Amounts) -> Amounts {
+        match self.execution.as_ref().is_some_and(|run| run.pace != Pace::Running) {
+            true => given.clone().with(resource::NCPUS, 0),
+            false => given.clone(),
+        }
     }
 
     /// A subjob of this array, as it is before it starts.
@@ -127,9 +163,15 @@ impl Job {
 
     pub(crate) fn set_attributes(&mut self, attributes: Attributes, now: i64) {
         (self.held, self.interactive) = (is_held(&attributes), attributes.is_true(job::INTERACTIVE));
+        self.early = self.execution.is_none()
+            && attributes.integer(job::EXECUTION_TIME).is_some_and(|time| time > now);
         self.attributes = attributes;
+        self.note_eligibility(now);
+    }
+
+    pub(crate) fn note_eligibility(&mut self, now: i64) {
         self.eligible =
-            if self.held && self.execution.is_none() { None } else { self.eligible.or(Some(now)) };
+            if self.is_kept_back() && self.execution.is_none() { None } else { self.eligible.or(Some(now)) };
     }
 }
 

@@ -6,15 +6,19 @@
 use std::sync::Arc;
 
 use imbl::{OrdMap, OrdSet, ordmap::Entry};
-use qorum_common::job_id::JobId;
+use qorum_common::{attribute::job, job_id::JobId};
 
-use crate::{Class, Digest, Ending, Event, Execution, Job, JobState, Name, Pace, Shelf, State};
+use crate::{
+    Class, Digest, Ending, Event, Execution, Job, JobState, Name, Pace, Shelf, State, bulk::STEP_WORK,
+};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Jobs {
     all: OrdMap<JobId, Arc<Job>>,
     classes: OrdMap<Arc<Class>, u32>,
-    ready: OrdMap<Arc<Class>, OrdSet<JobId>>,
+    ready: OrdMap<Arc<Class>, OrdSet<(u64, JobId)>>,
+    /// By `Execution_Time`.
+    early: OrdSet<(i64, JobId)>,
     by_queue: OrdMap<(Name, JobState), u32>,
     running_subjobs: OrdMap<u64, u32>,
     resuming: OrdSet<JobId>,
@@ -26,6 +30,11 @@ pub struct Jobs {
 impl Jobs {
     pub fn get(&self, id: JobId) -> Option<&Arc<Job>> {
         self.all.get(&id)
+    }
+
+    /// The whole id of a live job, array or subjob.
+    pub fn name_of(&self, id: JobId, server: &str) -> String {
+        id.text(self.get(id).is_some_and(|job| job.array.is_some()), server)
     }
 
     /// In order of submission, each array followed by its live subjobs.
@@ -42,9 +51,14 @@ impl Jobs {
         self.running_subjobs.get(&sequence).copied().unwrap_or(0)
     }
 
-    /// The jobs that wait only for room, by class.
-    pub fn ready(&self) -> &OrdMap<Arc<Class>, OrdSet<JobId>> {
+    /// The jobs that wait only for room, by class and rank.
+    pub fn ready(&self) -> &OrdMap<Arc<Class>, OrdSet<(u64, JobId)>> {
         &self.ready
+    }
+
+    /// A job whose time has come.
+    pub(crate) fn due(&self, now: i64) -> Option<&Arc<Job>> {
+        self.early.get_min().filter(|(time, _)| *time <= now).and_then(|(_, id)| self.get(*id))
     }
 
     /// Suspended jobs that wait for their CPUs.
@@ -70,8 +84,8 @@ impl Jobs {
     }
 
     /// The copy that live jobs share, if there is one.
-    pub(crate) fn known_class(&self, class: &Class) -> Option<Arc<Class>> {
-        self.classes.get_key_value(class).map(|(known, _)| Arc::clone(known))
+    pub(crate) fn shared(&self, class: Class) -> Arc<Class> {
+        self.classes.get_key_value(&class).map_or_else(|| Arc::new(class), |(known, _)| Arc::clone(known))
     }
 
     fn index(&mut self, job: &Job, by: i32) {
@@ -88,11 +102,19 @@ impl Jobs {
             None => job.interactive.then_some(&mut self.unstarted_interactive),
         };
         listed_in.map(|list| if by > 0 { list.insert(job.id) } else { list.remove(&job.id) });
+        if job.early {
+            let entry = (job.attributes.integer(job::EXECUTION_TIME).unwrap_or(0), job.id);
+            if by > 0 {
+                self.early.insert(entry)
+            } else {
+                self.early.remove(&entry)
+            };
+        }
         if job.is_ready() {
             let ready = self.ready.entry(Arc::clone(&job.class)).or_default();
             if by > 0 {
-                ready.insert(job.id);
-            } else if ready.remove(&job.id).is_some() && ready.is_empty() {
+                ready.insert((job.rank, job.id));
+            } else if ready.remove(&(job.rank, job.id)).is_some() && ready.is_empty() {
                 self.ready.remove(&job.class);
             }
         }
@@ -127,7 +149,15 @@ impl State {
     pub(crate) fn change(&mut self, job: &Job, change: impl FnOnce(&mut Job)) -> Arc<Job> {
         let mut job = Job { modified: self.now, ..job.clone() };
         change(&mut job);
+        job.note_eligibility(self.now);
         self.put(job)
+    }
+
+    pub(crate) fn wake_those_due(&mut self) {
+        for _ in 0..STEP_WORK {
+            let Some(job) = self.jobs.due(self.now).cloned() else { return };
+            self.change(&job, |job| job.early = false);
+        }
     }
 
     /// Changes the current run of a job, in ways that leave what it holds as it is. That takes no look at its
@@ -158,8 +188,11 @@ impl State {
         finished.modified = self.now;
         let (deleted, failed) = (finished.deleted_by.is_some(), ending.exit_status != Some(0));
         finished.ending = Some(Box::new(Ending { at: self.now, ..ending }));
-        let program = job.program;
+        self.tell_of_end(&job);
+        self.mail_end(&job);
+        let (program, is_forgotten) = (job.program, job.forgotten && id.index.is_none());
         events.push(Event::Finished(job));
+        events.extend(is_forgotten.then_some(Event::Forgotten(id.sequence)));
         if id.index.is_some() {
             self.settle_array(id.sequence, deleted, failed, events);
         } else if !self.jobs.programs.contains_key(&program) {

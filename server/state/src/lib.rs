@@ -6,48 +6,63 @@
 
 mod access;
 mod alter;
+mod amounts;
 mod answers;
 mod array;
 mod bulk;
 mod cluster;
 mod delete;
 mod demand;
+mod depend;
 mod ends;
 mod event;
 mod execution;
 pub mod fit;
+mod impossible;
 mod job;
 mod jobs;
+mod mail;
 mod manage;
+mod moves;
 mod node;
+mod pools;
 mod ranges;
 mod request;
+mod resources;
 mod runs;
 mod saved;
+mod shape;
 mod steering;
 mod submit;
 pub mod testing;
+mod ties;
 
 use std::sync::Arc;
 
 use imbl::{OrdMap, Vector};
 use qorum_common::{
     attribute::{self, Attributes, Key, Kind, Object, queue, server},
+    catalogue::Catalogue,
     error, resource,
 };
 use qorum_proto::{Ask, Cluster, Command, Member, ask, command};
 
 pub use access::Actor;
+pub use amounts::Amounts;
 pub use answers::{Answer, Refusals};
 pub use array::Array;
 pub use cluster::VERSION;
-pub use demand::{Amounts, CONSUMABLES, ChunkDemand, Class, Demand};
+pub use demand::{ChunkDemand, Class, Demand, Property};
+pub use depend::BY_SERVER;
 pub use event::{Digest, Event, Shelf};
 pub use execution::{Execution, Pace, Seat};
 pub use job::{Ending, Job, JobState};
 pub use jobs::Jobs;
+pub use mail::Outbox;
 pub use node::{Load, Node};
+pub use pools::{Holding, Pools};
 pub use saved::Damaged;
+pub use ties::Ties;
 
 /// The name of a node, queue or user.
 pub type Name = Arc<str>;
@@ -59,9 +74,15 @@ const UNSEEN_HISTORY_SECONDS: i64 = 600;
 pub struct State {
     pub cluster: Arc<Cluster>,
     pub attributes: Attributes,
+    /// The site's own, as `qmgr` set them.
+    pub resources: OrdMap<Name, Attributes>,
+    pub catalogue: Catalogue,
     pub queues: OrdMap<Name, Attributes>,
     pub nodes: OrdMap<Name, Node>,
     pub jobs: Jobs,
+    pub pools: Pools,
+    pub ties: Ties,
+    pub outbox: Outbox,
     pub next_sequence: u64,
     /// The time of the command being applied.
     now: i64,
@@ -114,8 +135,10 @@ impl State {
                 self.change_cluster(|cluster| cluster.version = raise.version)
             }
             Some(command::Kind::AbandonJob(job)) => self.abandon(job.sequence, events),
+            Some(command::Kind::MailSent(sent)) => self.outbox.forget_through(sent.through),
             None => {}
         }
+        self.do_what_is_due(events);
         self.resume_those_with_room(events);
     }
 
@@ -126,6 +149,15 @@ impl State {
         }
         if self.bulks.iter().any(|bulk| bulk.key == key) {
             return;
+        }
+        let precursors = match &ask.kind {
+            Some(ask::Kind::Submission(job)) => &job.precursors[..],
+            Some(ask::Kind::ChangeJobs(change)) => &change.precursors,
+            _ => &[],
+        };
+        if self.has_overtaken(precursors) {
+            // It is not remembered, so that the leader can look again and ask once more.
+            return events.push(Event::Answered(key, Answer::refused(error::OVERTAKEN.into())));
         }
         let caller = ask.caller.unwrap_or_default();
         let answer = match ask.kind {

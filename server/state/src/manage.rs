@@ -1,7 +1,8 @@
-//! `qmgr`: creates, changes and deletes queues and nodes, and changes the server.
+//! `qmgr`: creates, changes and deletes queues, nodes and resources, and changes the server.
 
 use qorum_common::{
     attribute::{Attributes, Change, Key, Kind, Object, Privilege, node, queue, server},
+    catalogue::Catalogue,
     error,
     job_id::names_server,
     quoted,
@@ -16,7 +17,7 @@ const QUEUE_NAME_BYTES: usize = 15;
 impl State {
     pub(crate) fn manage(&mut self, caller: &Caller, manage: &Manage) -> Answer {
         let privilege = self.privilege(caller);
-        let changes = checked(manage, privilege);
+        let changes = checked(manage, privilege, &self.catalogue);
         let mut refusals = Refusals::default();
         for (position, name) in manage.names.iter().enumerate() {
             if let Err(refusal) = self.manage_one(manage, name, &changes) {
@@ -27,6 +28,7 @@ impl State {
             let all: Vec<Name> = match (manage.verb(), manage.object()) {
                 (Verb::Set, Object::Queue) => self.queues.keys().cloned().collect(),
                 (Verb::Set, Object::Node) => self.nodes.keys().cloned().collect(),
+                (Verb::Set, Object::Resource) => self.resources.keys().cloned().collect(),
                 _ => vec![Name::default()],
             };
             let mut changed = self.clone();
@@ -62,8 +64,10 @@ impl State {
                 return Err(error::other_server(name, self.name()));
             }
             (Object::Server | Object::Job, _) => {
-                return Err(error::INVALID_REQUEST.because("only queues and nodes are created and deleted"));
+                return Err(error::INVALID_REQUEST
+                    .because("only queues, nodes and resources are created and deleted"));
             }
+            (Object::Resource, verb) => self.manage_resource(verb, name, changes)?,
             (Object::Queue, verb) => match (verb, self.queues.get(name)) {
                 (Verb::Create, Some(_)) => return Err(error::QUEUE_EXISTS.into()),
                 (Verb::Create, None) => {
@@ -87,7 +91,7 @@ impl State {
                         return Err(error::OBJECT_BUSY.because("jobs are running on it"));
                     }
                 };
-                node.define(changed(node.attributes.clone())?, node.facts.clone());
+                node.define(changed(node.attributes.clone())?, node.facts.clone(), &self.catalogue);
                 self.nodes.insert(node.name.clone(), node);
             }
         }
@@ -114,7 +118,7 @@ impl State {
     }
 }
 
-fn checked(manage: &Manage, privilege: Privilege) -> Result<Vec<Change>, Refusal> {
+fn checked(manage: &Manage, privilege: Privilege, catalogue: &Catalogue) -> Result<Vec<Change>, Refusal> {
     let unauthorized = |needed| error::UNAUTHORIZED.because(format!("this needs {needed} of the server"));
     match manage.verb() {
         _ if privilege < Privilege::Operator => return Err(unauthorized("an operator or manager")),
@@ -124,12 +128,14 @@ fn checked(manage: &Manage, privilege: Privilege) -> Result<Vec<Change>, Refusal
         _ => {}
     }
     let check = |setting| {
-        let change = Change::check(manage.object(), setting)?;
+        let change = Change::check(manage.object(), setting, catalogue)?;
         match change.attribute.writer {
             Privilege::System => Err(error::READ_ONLY.naming(format!(" {}", change.name()), "")),
             writer if writer > privilege => Err(unauthorized("a manager")),
-            _ if change.operation != Operation::Unset && !has_effect(manage.object(), &change) => {
-                Err(change.illegal("that resource has no meaning in this attribute"))
+            _ if change.operation != Operation::Unset && !has_effect(manage.object(), &change, catalogue) => {
+                Err(change.illegal(
+                    "that resource has no meaning in this attribute; for a site's own, see its flag",
+                ))
             }
             _ => Ok(change),
         }
@@ -137,16 +143,21 @@ fn checked(manage: &Manage, privilege: Privilege) -> Result<Vec<Change>, Refusal
     manage.settings.iter().map(check).collect()
 }
 
-fn has_effect(object: Object, change: &Change) -> bool {
-    let Some(resource) = change.resource else { return true };
+fn has_effect(object: Object, change: &Change, catalogue: &Catalogue) -> bool {
+    let Some(resource) = &change.resource else { return true };
     let key: Key = change.attribute.key;
     match (object, key) {
+        _ if catalogue.cluster_in(resource).is_some() => false,
         (Object::Node, node::RESOURCES_AVAILABLE) => matches!(resource.role, Role::Consumed | Role::Matched),
+        (Object::Queue, queue::RESOURCES_AVAILABLE) | (Object::Server, server::RESOURCES_AVAILABLE) => {
+            matches!(resource.role, Role::Consumed | Role::Pooled | Role::Offered)
+        }
         (Object::Queue, queue::DEFAULT_CHUNK) | (Object::Server, server::DEFAULT_CHUNK) => {
             resource.is_in_chunks()
         }
         (Object::Queue, queue::RESOURCES_DEFAULT) | (Object::Server, server::RESOURCES_DEFAULT) => {
-            resource.role != Role::Reported && resource.name != resource::SELECT
+            !matches!(resource.role, Role::Reported | Role::Shape)
+                && ![resource::MIN_WALLTIME, resource::MAX_WALLTIME].contains(&&*resource.name)
         }
         _ => resource.has_total(),
     }

@@ -3,8 +3,9 @@
 use imbl::OrdMap;
 use qorum_common::{
     attribute::{Attributes, Entry, entries, node},
+    catalogue::Catalogue,
     job_id::JobId,
-    resource,
+    resource::{self, Role},
     size::Size,
 };
 use qorum_proto::{NodeFacts, RegisterNode};
@@ -29,7 +30,7 @@ pub struct Node {
     pub(crate) free_slots: Ranges,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Load {
     pub assigned: Amounts,
     pub chunks: u64,
@@ -38,8 +39,9 @@ pub struct Load {
 }
 
 impl Load {
-    pub fn add(&mut self, amounts: Amounts, exclusive: bool) {
-        *self = Self { assigned: self.assigned + amounts, chunks: self.chunks + 1, exclusive };
+    pub fn add(&mut self, amounts: &Amounts, exclusive: bool) {
+        self.assigned += amounts;
+        (self.chunks, self.exclusive) = (self.chunks + 1, exclusive);
     }
 }
 
@@ -57,11 +59,11 @@ impl Node {
             jobs: OrdMap::new(),
             free_slots: Ranges::of(0..u32::MAX),
         };
-        node.define(Attributes::default(), None);
+        node.define(Attributes::default(), None, &Catalogue::default());
         node
     }
 
-    pub(crate) fn define(&mut self, attributes: Attributes, facts: Option<NodeFacts>) {
+    pub(crate) fn define(&mut self, attributes: Attributes, facts: Option<NodeFacts>, catalogue: &Catalogue) {
         let mut own = vec![(resource::HOST, self.name.to_string()), (resource::VNODE, self.name.to_string())];
         if let Some(facts) = &facts {
             own.push((resource::NCPUS, facts.ncpus.to_string()));
@@ -72,9 +74,14 @@ impl Node {
         let reported = facts.iter().flat_map(|facts| entries(&facts.resources));
         let offered = reported.chain(own).chain(attributes.iter());
         self.available = offered.filter(|entry| entry.key == key).collect();
-        self.capacity = Amounts::from_fn(|name| self.available.amount(key, name).unwrap_or(0));
+        let counted = catalogue.iter().filter(|resource| resource.role == Role::Consumed);
+        self.capacity = counted.filter_map(|it| Some((it, it.amount(self.offer(&it.name)?)?))).collect();
         (self.attributes, self.facts) = (attributes, facts);
         self.offline = self.attributes.text(node::STATE) == Some("offline") || self.ailment().is_some();
+    }
+
+    pub fn offer(&self, resource: &str) -> Option<&[u8]> {
+        self.available.resource(node::RESOURCES_AVAILABLE, resource)
     }
 
     /// Why its MOM takes no new jobs.
@@ -95,23 +102,25 @@ impl State {
         let node = self.nodes.entry(name.clone()).or_insert_with(|| Node::new(name));
         // A copy, since decoded bytes keep the whole buffer that they came from alive.
         let facts = facts.map(|facts| NodeFacts { resources: facts.resources.to_vec().into(), ..facts });
-        node.define(node.attributes.clone(), facts);
+        node.define(node.attributes.clone(), facts, &self.catalogue);
     }
 
     pub(crate) fn occupy(&mut self, job: &Job) {
+        self.pools.count_running(job, u64::wrapping_add);
         for (seat, amounts) in job.holdings() {
             let node = self.nodes.get_mut(&seat.node).expect("a node with jobs is not deleted");
-            node.load.add(amounts, job.class.demand.place.exclusive);
+            node.load.add(&amounts, job.class.demand.place.exclusive);
             *node.jobs.entry(job.id).or_default() += amounts.ncpus();
             node.free_slots.remove(seat.slot..seat.slot + 1);
         }
     }
 
     pub(crate) fn vacate(&mut self, job: &Job) {
+        self.pools.count_running(job, u64::wrapping_sub);
         for (seat, amounts) in job.holdings() {
             let node = self.nodes.get_mut(&seat.node).expect("a node with jobs is not deleted");
-            let Load { assigned, chunks, .. } = node.load;
-            node.load = Load { assigned: assigned - amounts, chunks: chunks - 1, exclusive: false };
+            node.load.assigned -= &amounts;
+            (node.load.chunks, node.load.exclusive) = (node.load.chunks - 1, false);
             node.jobs.remove(&job.id);
             node.free_slots.insert(seat.slot..seat.slot + 1);
         }

@@ -1,36 +1,37 @@
-//! Completes a job's `Resource_List`: defaults, a `select`, totals, and the check against limits.
+//! Completes a job's `Resource_List`: a `select`, defaults, totals, and the check against limits.
 
 use bstr::ByteSlice;
 use qorum_common::{
     attribute::{Attributes, Entry, Key, Kind, job, queue, server},
+    catalogue::Catalogue,
     error, limits,
-    resource::{self, Resource},
+    place::Place,
+    resource::{self, Resource, Role, built_in},
     select::{Chunk, Select},
     size::Size,
 };
 use qorum_proto::Refusal;
 
-/// Of a job that gave no `select`.
-const IMPLICIT_PLACE: &str = "pack";
+use crate::shape::Shape;
 
 /// A queue's settings, over the server's.
 pub struct Rules<'a> {
     pub queue_name: &'a str,
     pub queue: &'a Attributes,
     pub server: &'a Attributes,
+    pub catalogue: &'a Catalogue,
 }
 
-pub struct Completed {
-    pub attributes: Attributes,
-    pub implicit_select: bool,
-    pub default_walltime: bool,
+/// One of a job's resources.
+pub(crate) fn value(attributes: &Attributes, name: &str) -> Option<String> {
+    attributes.resource(job::RESOURCES, name).map(|value| value.to_str_lossy().into_owned())
 }
 
 impl Rules<'_> {
     fn setting(&self, in_queue: Key, in_server: Key, resource: &Resource) -> Option<&[u8]> {
         self.queue
-            .resource(in_queue, resource.name)
-            .or_else(|| self.server.resource(in_server, resource.name))
+            .resource(in_queue, &resource.name)
+            .or_else(|| self.server.resource(in_server, &resource.name))
     }
 
     fn maximum(&self, resource: &Resource) -> Option<&[u8]> {
@@ -44,81 +45,53 @@ impl Rules<'_> {
         Some(lower.unwrap_or(default).to_str_lossy().into_owned())
     }
 
-    fn job_default(&self, resource: &Resource) -> Option<String> {
+    pub(crate) fn job_default(&self, resource: &Resource) -> Option<String> {
         self.default(queue::RESOURCES_DEFAULT, server::RESOURCES_DEFAULT, resource)
     }
 
-    fn chunk_default(&self, resource: &Resource) -> Option<String> {
+    pub(crate) fn chunk_default(&self, resource: &Resource) -> Option<String> {
         let one_cpu = || (resource.name == resource::NCPUS).then(|| "1".to_owned());
         self.default(queue::DEFAULT_CHUNK, server::DEFAULT_CHUNK, resource).or_else(one_cpu)
     }
 
+    /// A limit that is not asked for and has no default is the most allowed.
+    fn default_limit(&self, resource: &Resource) -> Option<String> {
+        let is_limit =
+            [resource::WALLTIME, resource::CPUT, resource::PMEM, resource::PVMEM].contains(&&*resource.name);
+        let most =
+            || self.maximum(resource).filter(|_| is_limit).map(|most| most.to_str_lossy().into_owned());
+        self.job_default(resource).or_else(most)
+    }
+
     /// From attributes that hold only what was asked for.
-    pub fn complete(&self, asked: &Attributes) -> Result<Completed, Refusal> {
-        let value =
-            |name| asked.resource(job::RESOURCES, name).map(|value| value.to_str_lossy().into_owned());
-        let in_chunks = || resource::TABLE.iter().filter(|resource| resource.is_in_chunks());
+    pub fn complete(&self, asked: &Attributes) -> Result<Attributes, Refusal> {
+        let Shape { mut select, place, is_derived } = self.shape(asked)?;
         let mut added: Vec<(&str, String)> = Vec::new();
-
-        let implicit_select = value(resource::SELECT).is_none();
-        let mut select = match value(resource::SELECT) {
-            Some(text) => {
-                if let Some(resource) = in_chunks().find(|resource| value(resource.name).is_some()) {
-                    let advice = format!("put it in the chunks: -l select=1:{}=...", resource.name);
-                    return Err(error::JOB_WIDE_WITH_SELECT.naming(format!(": {}", resource.name), advice));
-                }
-                text.parse::<Select>()?
-            }
-            None => {
-                let mut resources: Vec<_> = in_chunks()
-                    .filter_map(|resource| {
-                        let cpus =
-                            || self.chunk_default(resource).filter(|_| resource.name == resource::NCPUS);
-                        Some((
-                            resource,
-                            value(resource.name).or_else(|| self.job_default(resource)).or_else(cpus)?,
-                        ))
-                    })
-                    .collect();
-                resources.sort_by_key(|(resource, _)| resource.name);
-                let select = Select(vec![Chunk { count: 1, resources }]);
-                added.push((resource::SELECT, select.to_string()));
-                select
-            }
-        };
-
-        let pmem = resource::find(resource::PMEM).expect("built in");
-        let pmem = value(pmem.name).or_else(|| self.job_default(pmem)).and_then(|pmem| pmem.parse().ok());
-        select.0.iter_mut().for_each(|chunk| infer_mem(chunk, pmem));
-        for resource in in_chunks() {
-            if let Some(default) = self.chunk_default(resource) {
-                let lacking = select.0.iter_mut().filter(|chunk| !settles(chunk, resource));
-                lacking.for_each(|chunk| chunk.resources.push((resource, default.clone())));
-            }
-            if resource.has_total() {
-                added.extend(total(&select, resource)?.map(|total| (resource.name, total)));
-            }
-        }
+        added.extend(is_derived.then(|| (resource::SELECT, select.to_string())));
+        added.push((resource::PLACE, self.place(asked, place)?));
         added.push((resource::NODECT, select.chunk_count().to_string()));
 
-        let [walltime, place] =
-            [resource::WALLTIME, resource::PLACE].map(|name| resource::find(name).expect("built in"));
-        let default_walltime = value(walltime.name).is_none();
-        if default_walltime {
-            let most = || self.maximum(walltime).map(|most| most.to_str_lossy().into_owned());
-            added.extend(self.job_default(walltime).or_else(most).map(|default| (walltime.name, default)));
+        let pmem = value(asked, resource::PMEM).or_else(|| self.job_default(built_in(resource::PMEM)));
+        let pmem = pmem.and_then(|pmem| pmem.parse().ok());
+        select.0.iter_mut().for_each(|chunk| infer_mem(chunk, pmem));
+        for resource in self.catalogue.iter() {
+            if resource.is_in_chunks() {
+                if let Some(default) = self.chunk_default(resource) {
+                    let lacking = select.0.iter_mut().filter(|chunk| !settles(chunk, resource));
+                    lacking.for_each(|chunk| chunk.resources.push((resource.clone(), default.clone())));
+                }
+                if resource.has_total() {
+                    added.extend(total(&select, resource)?.map(|total| (&*resource.name, total)));
+                }
+            } else if matches!(resource.role, Role::JobWide | Role::Pooled | Role::Offered)
+                && resource.name != resource::PLACE
+                && let Some(default) = self.default_limit(resource)
+                && asked.resource(job::RESOURCES, &resource.name).is_none()
+            {
+                added.push((&resource.name, default));
+            }
         }
-        for name in
-            [resource::CPUT, resource::PMEM, resource::PVMEM].into_iter().filter(|name| value(name).is_none())
-        {
-            let limit = resource::find(name).expect("built in");
-            let most = || self.maximum(limit).map(|most| most.to_str_lossy().into_owned());
-            added.extend(self.job_default(limit).or_else(most).map(|default| (name, default)));
-        }
-        if value(place.name).is_none() {
-            let usual = || if implicit_select { IMPLICIT_PLACE } else { "free" }.to_owned();
-            added.push((place.name, self.job_default(place).unwrap_or_else(usual)));
-        }
+        added.extend(self.shrunk_walltime(asked)?.map(|walltime| (resource::WALLTIME, walltime)));
 
         let schedselect = select.to_string();
         let added = added.iter().map(|(resource, value)| Entry {
@@ -126,17 +99,60 @@ impl Rules<'_> {
             resource,
             value: value.as_bytes(),
         });
+        let kept = asked
+            .iter()
+            .filter(|entry| entry.key == job::RESOURCES)
+            .map(|entry| Entry { key: job::ASKED, ..entry });
         let schedselect = Entry { key: job::SCHEDSELECT, resource: "", value: schedselect.as_bytes() };
-        let attributes = asked.iter().chain(added).chain([schedselect]).collect();
+        let attributes = asked.iter().chain(added).chain(kept).chain([schedselect]).collect();
         self.check_limits(&attributes)?;
-        Ok(Completed { attributes, implicit_select, default_walltime })
+        Ok(attributes)
+    }
+
+    fn place(&self, asked: &Attributes, usual: String) -> Result<String, Refusal> {
+        let illegal = |advice: String| error::ILLEGAL_VALUE.naming(" Resource_List.place", advice);
+        let text = value(asked, resource::PLACE).unwrap_or(usual);
+        let place: Place = text.parse().map_err(|bad: qorum_common::BadValue| illegal(bad.0))?;
+        if let Some(name) = &place.group {
+            let resource =
+                self.catalogue.find(name).ok_or_else(|| self.catalogue.unknown(name, format!(": {name}")))?;
+            if resource.role != Role::Matched || !resource.is_text() {
+                return Err(illegal(format!("{name} is no text that nodes have, so it cannot group them")));
+            }
+        }
+        if place.exclusive || !asked.is_true(job::NODE_EXCLUSIVE) {
+            return Ok(text);
+        }
+        Ok(text.split(':').filter(|word| *word != "shared").chain(["excl"]).collect::<Vec<_>>().join(":"))
+    }
+
+    /// As much of `max_walltime` as the queue allows, and never less than `min_walltime`.
+    fn shrunk_walltime(&self, asked: &Attributes) -> Result<Option<String>, Refusal> {
+        let [exact, least, most] = [resource::WALLTIME, resource::MIN_WALLTIME, resource::MAX_WALLTIME]
+            .map(|name| asked.amount(job::RESOURCES, name));
+        let illegal = |advice| Err(error::ILLEGAL_VALUE.naming(" Resource_List.max_walltime", advice));
+        let walltime = built_in(resource::WALLTIME);
+        match (least, most) {
+            (None, None) => Ok(None),
+            (None, Some(_)) => illegal("give min_walltime too"),
+            (Some(least), Some(most)) if least > most => illegal("it is less than min_walltime"),
+            (Some(_), _) if exact.is_some() => Err(error::ILLEGAL_VALUE
+                .naming(" Resource_List.min_walltime", "give walltime or min_walltime, not both")),
+            (Some(least), _) => {
+                let allowed = self.maximum(walltime).and_then(|most| walltime.amount(most));
+                let usual = || walltime.amount(self.job_default(walltime)?);
+                let longest = most.into_iter().chain(allowed).min().or_else(usual).unwrap_or(least);
+                Ok(Some(walltime.show_amount(longest.max(least))))
+            }
+        }
     }
 
     pub fn check_limits(&self, attributes: &Attributes) -> Result<(), Refusal> {
         for entry in attributes.iter().filter(|entry| entry.key == job::RESOURCES) {
-            let Some(resource) = resource::find(entry.resource) else { continue };
-            let least = self.queue.resource(queue::RESOURCES_MIN, resource.name);
-            let over = self.maximum(resource).filter(|most| resource.kind.compare(entry.value, most).is_gt());
+            let Some(resource) = self.catalogue.find(entry.resource) else { continue };
+            let least = self.queue.resource(queue::RESOURCES_MIN, &resource.name);
+            let over =
+                self.maximum(&resource).filter(|most| resource.kind.compare(entry.value, most).is_gt());
             let under = least.filter(|least| resource.kind.compare(entry.value, least).is_lt());
             if let Some((bound, word)) =
                 over.map(|most| (most, "most")).or(under.map(|least| (least, "least")))
@@ -160,7 +176,7 @@ fn infer_mem(chunk: &mut Chunk, pmem: Option<Size>) {
     let from_pmem = pmem.and_then(|pmem| Size::total([(pmem, processes() as u32)]));
     let inferred = from_pmem.map(|mem| mem.to_string()).or(chunk.get(resource::VMEM).map(String::from));
     if let Some(mem) = inferred.filter(|_| chunk.get(resource::MEM).is_none()) {
-        chunk.resources.push((resource::find(resource::MEM).expect("built in"), mem));
+        chunk.resources.push((built_in(resource::MEM).clone(), mem));
     }
 }
 
@@ -174,20 +190,15 @@ fn settles(chunk: &Chunk, resource: &Resource) -> bool {
 }
 
 /// Takes out what [`Rules::complete`] derived, so that it can be derived afresh.
-pub fn as_asked(completed: &Attributes, implicit_select: bool, gets_select: bool) -> Attributes {
-    let is_packed = completed.resource(job::RESOURCES, resource::PLACE) == Some(IMPLICIT_PLACE.as_bytes());
-    let is_derived = |name| match name {
-        resource::NODECT => true,
-        resource::SELECT => implicit_select,
-        resource::PLACE => implicit_select && gets_select && is_packed,
-        _ => (gets_select || !implicit_select) && resource::find(name).is_some_and(Resource::is_in_chunks),
-    };
-    completed.iter().filter(|entry| entry.key != job::RESOURCES || !is_derived(entry.resource)).collect()
+pub fn as_asked(completed: &Attributes) -> Attributes {
+    let kept = completed.iter().filter(|entry| entry.key != job::RESOURCES);
+    kept.map(|entry| if entry.key == job::ASKED { Entry { key: job::RESOURCES, ..entry } } else { entry })
+        .collect()
 }
 
 /// None if no chunk names the resource.
 fn total(select: &Select, resource: &Resource) -> Result<Option<String>, Refusal> {
-    let naming = || select.0.iter().filter_map(|chunk| Some((chunk.get(resource.name)?, chunk.count)));
+    let naming = || select.0.iter().filter_map(|chunk| Some((chunk.get(&resource.name)?, chunk.count)));
     if naming().next().is_none() {
         return Ok(None);
     }
@@ -195,10 +206,12 @@ fn total(select: &Select, resource: &Resource) -> Result<Option<String>, Refusal
         Size::total(naming().filter_map(|(size, count)| Some((size.parse().ok()?, count))))
             .map(|size| size.to_string())
     } else {
-        let most = if resource.name == resource::MPIPROCS { limits::RANKS } else { i32::MAX as u64 };
-        let amounts =
-            select.0.iter().filter_map(|chunk| Some(chunk.amount(resource.name)? * u64::from(chunk.count)));
-        Some(amounts.sum::<u64>()).filter(|sum| *sum <= most).map(|sum| sum.to_string())
+        let most = if resource.name == resource::MPIPROCS { limits::RANKS } else { i64::MAX as u64 };
+        let sum = naming().try_fold(0_u64, |sum, (value, count)| {
+            sum.checked_add(resource.amount(value)?.checked_mul(count.into())?)
+        });
+        let sum = sum.filter(|sum| *sum <= most).map(|sum| resource.show_amount(sum));
+        sum.filter(|sum| resource.wanted(sum).is_ok())
     };
     let too_large = || format!("the chunks add up to too large a value of {}", resource.name);
     total.map(Some).ok_or_else(|| error::ILLEGAL_VALUE.naming(" Resource_List.select", too_large()))

@@ -40,12 +40,17 @@ impl State {
             job.is_ready()
                 && self.is_starting(&job.class.queue)
                 && self.subjob_allowance(id.sequence) > 0
+                && self.pools.lack(self, &job.class).is_none()
                 && fit::holds(self, &job.class.demand, &start.nodes)
         }) else {
             return;
         };
         let now = self.now;
         if let Some((array, index)) = fresh {
+            if !array.has_started() {
+                self.mail_start(&array);
+                self.tell_of_start(array.id);
+            }
             self.change(&array, |job| {
                 let array = job.array.as_mut().expect("a subjob was waiting in it");
                 array.remove([index].into_iter());
@@ -63,7 +68,10 @@ impl State {
         job.execution = Some(Arc::new(Execution { started: now, seats, holders, ..Execution::default() }));
         job.run_count += 1;
         job.modified = now;
-        events.push(Event::Started(self.put(job)));
+        let job = self.put(job);
+        self.mail_start(&job);
+        self.tell_of_start(id);
+        events.push(Event::Started(job));
     }
 
     /// The lowest free slots of these nodes.

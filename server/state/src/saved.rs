@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use qorum_common::{
     attribute::{Attributes, job},
+    catalogue,
     job_id::JobId,
 };
 use qorum_proto::{
@@ -30,10 +31,14 @@ impl State {
             next_sequence: self.next_sequence,
             time: self.now,
             answer_clock: self.answers.clock,
+            letters_sent: self.outbox.sent,
+            digests_begun: self.outbox.gathering.0,
+            digests_changed: self.outbox.gathering.1,
         };
-        let queues = self.queues.iter().map(|(name, attributes)| {
-            Kind::Queue(SavedQueue { name: name.to_string(), attributes: attributes.packed().clone() })
-        });
+        let named = |(name, attributes): (&Name, &Attributes)| SavedQueue {
+            name: name.to_string(),
+            attributes: attributes.packed().clone(),
+        };
         let nodes = self.nodes.values().map(|node| {
             let (name, attributes) = (node.name.to_string(), node.attributes.packed().clone());
             Kind::Node(SavedNode { name, attributes, facts: node.facts.clone(), last_used: node.last_used })
@@ -53,11 +58,15 @@ impl State {
         });
         let kinds = [Kind::Header(header)]
             .into_iter()
-            .chain(queues)
+            .chain(self.resources.iter().map(named).map(Kind::Resource))
+            .chain(self.queues.iter().map(named).map(Kind::Queue))
             .chain(nodes)
             .chain(jobs)
             .chain(answers)
-            .chain(bulks);
+            .chain(bulks)
+            .chain(self.ties.records().map(Kind::Tie))
+            .chain(self.outbox.letters.iter().cloned().map(Kind::Letter))
+            .chain(self.outbox.digests.values().cloned().map(Kind::Digest));
         kinds.map(|kind| StateRecord { kind: Some(kind) })
     }
 
@@ -75,11 +84,25 @@ impl State {
                 self.attributes = owned(&header.attributes);
                 (self.next_sequence, self.now, self.answers.clock) =
                     (header.next_sequence, header.time, header.answer_clock);
+                (self.outbox.sent, self.outbox.gathering) =
+                    (header.letters_sent, (header.digests_begun, header.digests_changed));
             }
+            Kind::Resource(SavedQueue { name, attributes }) => {
+                let attributes = owned(&attributes);
+                let resource = catalogue::define(&name, &attributes);
+                self.catalogue
+                    .insert(resource.map_err(|_| Damaged(format!("the record of resource {name}")))?);
+                self.resources.insert(name.into(), attributes);
+            }
+            Kind::Tie(tie) => {
+                self.ties.load(tie).ok_or_else(|| Damaged("the record of a dependency".into()))?
+            }
+            Kind::Letter(letter) => self.outbox.letters.push_back(letter),
+            Kind::Digest(digest) => drop(self.outbox.digests.insert(digest.to.clone(), digest)),
             Kind::Queue(queue) => drop(self.queues.insert(queue.name.into(), owned(&queue.attributes))),
             Kind::Node(saved) => {
                 let mut node = Node { last_used: saved.last_used, ..Node::new(saved.name.into()) };
-                node.define(owned(&saved.attributes), saved.facts);
+                node.define(owned(&saved.attributes), saved.facts, &self.catalogue);
                 self.nodes.insert(node.name.clone(), node);
             }
             Kind::Job(saved) => {
@@ -113,7 +136,7 @@ impl State {
     fn load_job(&self, saved: SavedJob) -> Option<Job> {
         let attributes = owned(&saved.attributes);
         let (queue, _) = self.queues.get_key_value(saved.queue.as_str())?;
-        let class = Class::of(saved.user.into(), queue.clone(), &attributes)?;
+        let class = Class::of(saved.user.into(), queue.clone(), &attributes, &self.catalogue)?;
         let execution = match saved.execution {
             Some(saved) => {
                 let seat = |(name, slot): (&String, u32)| {
@@ -149,7 +172,7 @@ impl State {
         };
         Some(Job {
             id: JobId { sequence: saved.sequence, index: saved.index },
-            class: self.jobs.known_class(&class).unwrap_or_else(|| Arc::new(class)),
+            class: self.jobs.shared(class),
             held: crate::job::is_held(&attributes),
             interactive: attributes.is_true(job::INTERACTIVE),
             attributes,
@@ -160,8 +183,10 @@ impl State {
             eligible: saved.eligible,
             run_count: saved.run_count,
             failed_launches: saved.failed_launches,
-            implicit_select: saved.implicit_select,
-            default_walltime: saved.default_walltime,
+            blocked: saved.is_blocked,
+            early: saved.is_early,
+            forgotten: saved.is_forgotten,
+            rank: saved.rank.unwrap_or(saved.sequence),
             deleted_by: saved.deleted_by.map(Name::from),
             execution,
             array,
@@ -189,8 +214,10 @@ fn save_job(job: &Job) -> SavedJob {
         eligible: job.eligible,
         run_count: job.run_count,
         failed_launches: job.failed_launches,
-        implicit_select: job.implicit_select,
-        default_walltime: job.default_walltime,
+        is_blocked: job.blocked,
+        is_early: job.early,
+        is_forgotten: job.forgotten,
+        rank: (job.rank != job.id.sequence).then_some(job.rank),
         deleted_by: job.deleted_by.as_deref().map(str::to_owned),
         execution: job.execution.as_ref().map(|execution| saved_job::Execution {
             started: execution.started,

@@ -129,7 +129,7 @@ impl State {
             let has_room = |(name, ncpus): (&str, u64)| {
                 let Node { capacity, load, .. } = &self.nodes[name];
                 // With no CPU in use, it goes on even if the node has been made too small for it.
-                load.assigned.ncpus() == 0 || (*capacity - load.assigned).ncpus() >= ncpus
+                load.assigned.ncpus() == 0 || capacity.ncpus().saturating_sub(load.assigned.ncpus()) >= ncpus
             };
             if wanted.into_iter().all(has_room) {
                 self.set_pace(&job, Pace::Running, events);

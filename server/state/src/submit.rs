@@ -8,11 +8,11 @@ use qorum_common::{
     error,
     indices::Indices,
     job_id::{JobId, names_server},
-    quoted, resource,
+    nearest, quoted, resource,
 };
 use qorum_proto::{Caller, Refusal, Submission};
 
-use crate::{Answer, Array, Class, Digest, Event, Job, Name, Shelf, State, alter, fit, request::Rules};
+use crate::{Actor, Answer, Array, Class, Digest, Event, Job, Name, Shelf, State, alter, request::Rules};
 
 impl State {
     pub(crate) fn submit(
@@ -25,10 +25,17 @@ impl State {
         let privilege = self.privilege(caller).max(Privilege::Owner);
         let mut asked = Attributes::default();
         for setting in &submission.settings {
-            alter::set(&Change::check(Object::Job, setting)?, caller, privilege, &mut asked)?;
+            alter::set(
+                &Change::check(Object::Job, setting, &self.catalogue)?,
+                caller,
+                privilege,
+                &mut asked,
+            )?;
         }
         let asks_for = |name| asked.resource(job::RESOURCES, name).is_some();
-        if asks_for(resource::PLACE) && !asks_for(resource::SELECT) {
+        if asks_for(resource::PLACE)
+            && ![resource::SELECT, resource::NODES, resource::PROCS].into_iter().any(asks_for)
+        {
             return Err(error::PLACE_WITHOUT_SELECT.because("say what to place, such as -l select=2:ncpus=1"));
         }
         let (queue, rules) = self.destination(&submission.destination)?;
@@ -42,25 +49,20 @@ impl State {
             asked.set(job::RERUNNABLE, "False");
         }
         let id = JobId::whole(self.next_sequence);
+        alter::check_and_expand(&mut asked, &caller.user, id.sequence, array.is_some(), self.name())?;
         let asked = with_origin(&asked, caller, &submission.workdir, id.sequence, array.is_some())?;
         let completed = rules.complete(&asked)?;
-        let class = self.class_of(caller.user.as_str().into(), queue, &completed.attributes)?;
+        let class = self.class_of(caller.user.as_str().into(), queue, &completed)?;
 
-        let mut keep = |shelf, blob: Option<qorum_proto::Blob>| {
-            let blob = blob.unwrap_or_default();
-            let digest = Digest::from_bytes(&blob.digest);
-            if !self.jobs.blobs(shelf).contains_key(&digest) {
-                events.push(Event::BlobAdded(shelf, digest, blob.content));
-            }
-            digest
-        };
+        let [program, environment] =
+            [submission.program, submission.environment].map(Option::unwrap_or_default);
         let answer = Answer::Submitted { sequence: id.sequence, is_array: array.is_some() };
         let mut job = Job {
             id,
             class,
             attributes: Attributes::default(),
-            program: keep(Shelf::Programs, submission.program),
-            environment: keep(Shelf::Environments, submission.environment),
+            program: Digest::from_bytes(&program.digest),
+            environment: Digest::from_bytes(&environment.digest),
             submitted: self.now,
             modified: self.now,
             eligible: None,
@@ -68,16 +70,30 @@ impl State {
             failed_launches: 0,
             held: false,
             interactive: false,
-            implicit_select: completed.implicit_select,
-            default_walltime: completed.default_walltime,
+            blocked: false,
+            early: false,
+            forgotten: false,
+            rank: id.sequence,
             deleted_by: None,
             execution: None,
             array,
             ending: None,
         };
-        job.set_attributes(completed.attributes, self.now);
+        job.set_attributes(completed, self.now);
+        let depends = job.attributes.get(job::DEPEND).is_some();
+        let knot = depends
+            .then(|| self.knot(&Actor::new(self, caller), &job, &submission.precursors))
+            .transpose()?;
+        for (shelf, digest, blob) in
+            [(Shelf::Programs, job.program, program), (Shelf::Environments, job.environment, environment)]
+        {
+            if !self.jobs.blobs(shelf).contains_key(&digest) {
+                events.push(Event::BlobAdded(shelf, digest, blob.content));
+            }
+        }
         self.next_sequence += 1;
         self.put(job);
+        knot.into_iter().for_each(|knot| self.tie(id, knot, events));
         Ok(answer)
     }
 
@@ -94,6 +110,10 @@ impl State {
 
     pub fn unknown_queue(&self, name: &str) -> Refusal {
         const SHOWN: usize = 20;
+        if let Some(meant) = nearest(name, self.queues.keys().map(|name| &**name)) {
+            return error::UNKNOWN_QUEUE
+                .because(format!("there is no queue {}: did you mean {meant}?", quoted(name)));
+        }
         let known: Vec<&str> = self.queues.keys().take(SHOWN).map(|name| &**name).collect();
         let more = if self.queues.len() > SHOWN { " and more" } else { "" };
         error::UNKNOWN_QUEUE.because(format!(
@@ -103,7 +123,7 @@ impl State {
         ))
     }
 
-    fn destination(&self, destination: &str) -> Result<(Name, Rules<'_>), Refusal> {
+    pub(crate) fn destination(&self, destination: &str) -> Result<(Name, Rules<'_>), Refusal> {
         let name = match self.queue_in(destination)? {
             "" => self.attributes.text(server::DEFAULT_QUEUE).ok_or_else(|| {
                 error::NO_DEFAULT_QUEUE
@@ -116,13 +136,16 @@ impl State {
             return Err(error::QUEUE_DISABLED
                 .because(format!("queue {name} takes no new jobs: name another with -q")));
         }
-        Ok((name.clone(), Rules { queue_name: name, queue, server: &self.attributes }))
+        Ok((name.clone(), self.rules(name)))
+    }
+
+    pub(crate) fn rules(&self, queue: &str) -> Rules<'_> {
+        let (queue_name, queue) = self.queues.get_key_value(queue).expect("the queue exists");
+        Rules { queue_name, queue, server: &self.attributes, catalogue: &self.catalogue }
     }
 
     fn array_of(&self, asked: &Attributes) -> Result<Option<Box<Array>>, Refusal> {
-        let Some(indices) = asked.text(job::INDICES) else {
-            return alter::check_plain_job(asked).map(|()| None);
-        };
+        let Some(indices) = asked.text(job::INDICES) else { return Ok(None) };
         let indices: Indices = indices.parse().map_err(|bad| error::ILLEGAL_VALUE.because(bad))?;
         let most =
             self.setting(server::MAX_ARRAY_SIZE).and_then(|most| Kind::Count.number(most)).unwrap_or(0);
@@ -140,15 +163,15 @@ impl State {
         queue: Name,
         completed: &Attributes,
     ) -> Result<Arc<Class>, Refusal> {
-        let class = Class::of(user, queue, completed).ok_or(error::ILLEGAL_VALUE)?;
-        if let Some(reason) = fit::impossibility(self, &class.demand) {
+        let class = Class::of(user, queue, completed, &self.catalogue).ok_or(error::ILLEGAL_VALUE)?;
+        if let Some(reason) = self.impossibility(&class.demand) {
             let select = completed.resource(job::RESOURCES, resource::SELECT).unwrap_or_default();
             let filled = completed.get(job::SCHEDSELECT).filter(|filled| *filled != select);
             let filled = filled.map(|filled| format!(" (with defaults, its select is {})", quoted(filled)));
             let advice = format!("the job could never run: {reason}{}", filled.unwrap_or_default());
             return Err(error::EXCEEDS_LIMITS.because(advice));
         }
-        Ok(self.jobs.known_class(&class).unwrap_or_else(|| Arc::new(class)))
+        Ok(self.jobs.shared(class))
     }
 }
 
@@ -167,10 +190,16 @@ fn with_origin(
         let file = format!("/{name}.{stream}{sequence}{index}");
         [caller.host.as_bytes(), b":", workdir.trim_end_with(|c| c == '/'), file.as_bytes()].concat()
     });
+    let groups = asked.text(job::GROUP_LIST).into_iter().flat_map(|list| list.split(','));
+    let mut groups = groups.map(alter::without_host);
+    let group = groups.next().unwrap_or(&caller.group);
+    if groups.any(|other| other != group) {
+        return Err(error::BAD_GROUP.because("a job has one group on all hosts: name only that"));
+    }
     let origin = [
         (job::OUTPUT_PATH, &output[..]),
         (job::ERROR_PATH, &errors[..]),
-        (job::GROUP, caller.group.as_bytes()),
+        (job::GROUP, group.as_bytes()),
         (job::SUBMIT_HOST, caller.host.as_bytes()),
     ];
     Ok(origin

@@ -61,11 +61,12 @@ pub fn submission(words: &str) -> ask::Kind {
         workdir: "/work".into(),
         program,
         environment,
+        precursors: Vec::new(),
     })
 }
 
 pub fn deletion(jobs: &str, force: bool) -> ask::Kind {
-    change_jobs(jobs, job_action::Kind::Delete(job_action::Delete { force }))
+    change_jobs(jobs, job_action::Kind::Delete(job_action::Delete { force, forget: false }))
 }
 
 pub fn alteration(jobs: &str, words: &str) -> ask::Kind {
@@ -74,7 +75,11 @@ pub fn alteration(jobs: &str, words: &str) -> ask::Kind {
 
 pub fn change_jobs(jobs: &str, kind: job_action::Kind) -> ask::Kind {
     let jobs = jobs.split_whitespace().map(str::to_owned).collect();
-    ask::Kind::ChangeJobs(ChangeJobs { jobs, action: Some(JobAction { kind: Some(kind) }) })
+    ask::Kind::ChangeJobs(ChangeJobs {
+        jobs,
+        action: Some(JobAction { kind: Some(kind) }),
+        precursors: Vec::new(),
+    })
 }
 
 pub fn management(verb: Verb, object: Object, names: &str, words: &str) -> ask::Kind {
@@ -114,12 +119,18 @@ impl Site {
 
     pub fn send(&mut self, ask: Ask) -> Answer {
         self.apply(command::Kind::Ask(ask));
-        while self.state.has_bulk_in_progress() {
+        self.settle();
+        let answer = self.events.iter().rev().find_map(|event| match event {
+            Event::Answered(_, answer) => Some(answer.clone()),
+            _ => None,
+        });
+        answer.expect("the request was answered")
+    }
+
+    /// Does what the leader would find due.
+    pub fn settle(&mut self) {
+        while self.state.has_work_due(self.time) {
             self.apply(command::Kind::ContinueBulk(Default::default()));
-        }
-        match self.events.last() {
-            Some(Event::Answered(_, answer)) => answer.clone(),
-            other => panic!("the request was not answered: {other:?}"),
         }
     }
 

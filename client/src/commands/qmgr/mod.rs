@@ -10,7 +10,7 @@ use std::{
     io::{self, BufRead, IsTerminal},
 };
 
-use qorum_common::{attribute::Change, quoted};
+use qorum_common::{attribute::Change, catalogue::Catalogue, quoted};
 use qorum_proto::{Manage, Object, Query, Refusal, Reply, manage, request::Body};
 
 use crate::{
@@ -24,7 +24,7 @@ use statement::{Statement, Target, Verb};
 
 pub const MANUAL: Manual = Manual {
     name: "qmgr",
-    summary: "Show and change the server, queues and nodes",
+    summary: "Show and change the server, queues, nodes and resources",
     usage: "qmgr [-a] [-c command] [-e] [-n] [-z] [server]",
     help: "\
 Without -c, commands are read from standard input.
@@ -35,12 +35,13 @@ Without -c, commands are read from standard input.
 
 A command is VERB OBJECT [NAME,...] [ATTRIBUTE [= VALUE], ...], and ends at a semicolon or the line's end.
   Verbs    create, delete, set, unset, list, print; help, quit
-  Objects  server, queue, node; the name @default stands for all
+  Objects  server, queue, node, resource; the name @default stands for all
 Verbs and objects may be shortened. += and -= change lists and numbers. What print writes can be read back.
 
 Examples:
   qmgr -c 'create queue short queue_type = execution, enabled = true, started = true'
   qmgr -c 'set queue short resources_max.walltime = 01:00:00'
+  qmgr -c 'create resource matlab type = long, flag = q'
   qmgr -c 'print server' > site.qmgr
 ",
 };
@@ -147,7 +148,8 @@ impl Session<'_> {
     }
 
     fn show(&mut self, target: &Target, names: &[String]) -> Result<Reply, Failure> {
-        let wanted = target.settings.iter().map(|setting| Change::check(target.object, setting));
+        let wanted =
+            target.settings.iter().map(|setting| Change::check(target.object, setting, &Catalogue::OPEN));
         let wanted: Vec<Change> = match wanted.collect() {
             Ok(wanted) => wanted,
             Err(refusal) => return Ok(Reply { refusals: vec![refusal], ..Reply::default() }),
@@ -157,11 +159,13 @@ impl Session<'_> {
             let mut printer = show::Printer::new(verb, object, &wanted);
             self.console.list(query, |out, _, row| printer.row(out, row))
         };
-        // The whole server includes its queues, which `default_queue` needs to exist first.
+        // The whole server includes its resources and queues, which its attributes need to exist first.
         if (target.verb, target.object) == (Verb::Print, Object::Server) && wanted.is_empty() {
-            let queues = show(Verb::Print, Object::Queue, &[])?;
-            if !queues.refusals.is_empty() {
-                return Ok(queues);
+            for object in [Object::Resource, Object::Queue] {
+                let reply = show(Verb::Print, object, &[])?;
+                if !reply.refusals.is_empty() {
+                    return Ok(reply);
+                }
             }
         }
         show(target.verb, target.object, names)

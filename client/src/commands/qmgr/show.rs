@@ -34,13 +34,15 @@ impl<'a> Printer<'a> {
         let wanted = self.wanted;
         let attributes = in_order(self.object, row).filter(|(_, entry)| {
             let names = |it: &Change| {
-                it.attribute.key == entry.key && ["", entry.resource].contains(&it.resource_name())
+                it.attribute.key == entry.key
+                    && ["", entry.resource].iter().any(|name| name.eq_ignore_ascii_case(it.resource_name()))
             };
             wanted.is_empty() || wanted.iter().any(names)
         });
         let kind = match self.object {
             Object::Queue => "Queue",
             Object::Node => "Node",
+            Object::Resource => "Resource",
             Object::Server | Object::Job => "Server",
         };
         if self.verb == Verb::List {
@@ -106,15 +108,19 @@ fn print(out: &mut Output, subject: &str, attribute: &Attribute, entry: Entry) {
 
 #[cfg(test)]
 mod tests {
-    use qorum_common::attribute::{node, server};
+    use qorum_common::{
+        attribute::{node, server},
+        catalogue::Catalogue,
+    };
     use qorum_proto::setting::Operation;
 
     use super::*;
     use crate::{output::row, request};
 
     fn shown(verb: Verb, object: Object, wanted: &[&str], row: &Row) -> String {
-        let check =
-            |name: &&str| Change::check(object, &request::setting(name, Operation::Unset, "")).unwrap();
+        let check = |name: &&str| {
+            Change::check(object, &request::setting(name, Operation::Unset, ""), &Catalogue::OPEN).unwrap()
+        };
         let wanted: Vec<Change> = wanted.iter().map(check).collect();
         let mut out = Output::default();
         Printer::new(verb, object, &wanted).row(&mut out, row);

@@ -47,8 +47,12 @@ const VERBS: [(&str, Verb); 6] = [
     ("list", Verb::List),
     ("print", Verb::Print),
 ];
-const OBJECTS: [(&str, Object); 3] =
-    [("server", Object::Server), ("queues", Object::Queue), ("nodes", Object::Node)];
+const OBJECTS: [(&str, Object); 4] = [
+    ("server", Object::Server),
+    ("queues", Object::Queue),
+    ("nodes", Object::Node),
+    ("resources", Object::Resource),
+];
 const OPERATIONS: [(&str, Operation); 3] =
     [("=", Operation::Set), ("+=", Operation::Add), ("-=", Operation::Subtract)];
 
@@ -101,13 +105,11 @@ fn other_verb(word: &str) -> Result<Statement, Failure> {
 }
 
 fn object(word: &str) -> Result<Object, Failure> {
-    let advice = "the objects are server, queue and node";
-    find(word, OBJECTS).ok_or_else(|| {
-        match find(word, ["resource", "sched", "hook", "pbshook"].map(|it| (it, it))) {
-            Some(object) => Failure::unsupported(format!("the object {object}"), advice),
-            None if word.is_empty() => Failure::new(BAD_OBJECT, "No object type given", advice),
-            None => Failure::new(BAD_OBJECT, format!("Illegal object type: {word}."), advice),
-        }
+    let advice = "the objects are server, queue, node and resource";
+    find(word, OBJECTS).ok_or_else(|| match find(word, ["sched", "hook", "pbshook"].map(|it| (it, it))) {
+        Some(object) => Failure::unsupported(format!("the object {object}"), advice),
+        None if word.is_empty() => Failure::new(BAD_OBJECT, "No object type given", advice),
+        None => Failure::new(BAD_OBJECT, format!("Illegal object type: {word}."), advice),
     })
 }
 
@@ -255,7 +257,7 @@ mod tests {
             ("frobnicate queue a", 1, "Illegal operation: frobnicate"),
             ("set cluster a x = 1", 2, "Illegal object type: cluster."),
             ("list", 2, "No object type given"),
-            ("create resource seats", 2, "the object resource is not supported"),
+            ("create hook early", 2, "the object hook is not supported"),
             ("set server comment = two words", 4, "Syntax error"),
             ("set server comment = 'open", 4, "Syntax error"),
             ("set server managers = a@*,b@*", 4, "Syntax error"),

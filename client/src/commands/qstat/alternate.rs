@@ -1,10 +1,12 @@
 //! The table of `qstat -a`, which shows what each job asks for.
 
 use bstr::ByteSlice;
-use qorum_common::attribute::{Key, job};
+use jiff::Timestamp;
+use qorum_common::attribute::{Key, Kind, entries, job};
 use qorum_proto::Row;
 
 use super::plain::{Job, push_id};
+use crate::date;
 use crate::output::{
     Output,
     scaled::{Rounding, Scaled},
@@ -23,6 +25,8 @@ pub struct Alternate {
     pub comment: bool,
     /// The nodes and the comment go on the job's own line.
     pub one_line: bool,
+    /// The time to start at goes in place of the time used.
+    pub start: bool,
     pub unit: Unit,
 }
 
@@ -53,6 +57,7 @@ impl Alternate {
         let mut fields = [&Job::FIELDS[..], &[job::RESOURCES, job::SESSION_ID]].concat();
         fields.extend(self.nodes.then_some(job::EXEC_HOST));
         fields.extend(self.comment.then_some(job::COMMENT));
+        fields.extend(self.start.then_some(job::EXECUTION_TIME));
         fields
     }
 
@@ -65,8 +70,15 @@ impl Alternate {
         out.push(format!("\n{server}: "));
         out.line(visible(server_comment.unwrap_or_default()));
         let widths = self.widths();
-        widths.iter().for_each(|width| out.left("", *width, Excess::Kept));
-        out.line("Req'd  Req'd   Elap");
+        let above: &[&str] = if self.start {
+            &["               Est", "Req'd  Req'd   Start"]
+        } else {
+            &["Req'd  Req'd   Elap"]
+        };
+        for line in above {
+            widths.iter().for_each(|width| out.left("", *width, Excess::Kept));
+            out.line(line);
+        }
         TITLES.iter().zip(widths).for_each(|(title, width)| out.left(title, width, Excess::Kept));
         out.line("Memory Time  S Time");
         widths.iter().for_each(|width| out.left("-".repeat(*width), *width, Excess::Kept));
@@ -93,7 +105,8 @@ impl Alternate {
         };
         out.right(or_blank(limit), 5, Excess::Cut);
         out.left(job.state, 1, Excess::Kept);
-        out.right(or_blank(elapsed), 5, Excess::Cut);
+        let start = self.start.then(|| start_time(row).unwrap_or_default());
+        out.right(or_blank(start.as_ref().map_or(elapsed, String::as_bytes)), 5, Excess::Cut);
         if self.nodes {
             self.hosts(out, or_blank(job.hosts));
         }
@@ -139,6 +152,20 @@ impl Alternate {
     }
 }
 
+/// In five characters: the time if it is today, the day and hour within a week, the month within a year, or the year.
+fn start_time(row: &Row) -> Option<String> {
+    let entry = entries(&row.attributes).find(|entry| entry.key == job::EXECUTION_TIME)?;
+    let (time, now) = (Timestamp::from_second(Kind::Time.number(entry.value)?).ok()?, date::now());
+    let local = now.time_zone().to_datetime(time);
+    Some(match (local.date() - now.date()).get_days() {
+        _ if time < now.timestamp() => return None,
+        0 => local.strftime("%H:%M").to_string(),
+        1..7 => format!("{:.2} {:02}", local.strftime("%a").to_string(), local.hour()),
+        7..330 => local.strftime("%b").to_string(),
+        _ => local.year().to_string(),
+    })
+}
+
 fn or_blank(text: &[u8]) -> &[u8] {
     if text.is_empty() { BLANK } else { text }
 }
@@ -148,8 +175,14 @@ mod tests {
     use super::*;
     use crate::output::row;
 
-    const BARE: Alternate =
-        Alternate { wide: false, nodes: false, comment: false, one_line: false, unit: Unit::AsGiven };
+    const BARE: Alternate = Alternate {
+        wide: false,
+        nodes: false,
+        comment: false,
+        one_line: false,
+        start: false,
+        unit: Unit::AsGiven,
+    };
     const ROW: &str = "7.head          ana      workq    a-rather-*    --    1   3  512mb 00:10 R   --";
 
     fn shown(alternate: Alternate, hosts: &str, comment: &str) -> String {

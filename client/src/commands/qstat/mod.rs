@@ -24,7 +24,7 @@ pub const MANUAL: Manual = Manual {
     name: "qstat",
     summary: "Show jobs, queues or the server",
     usage: "qstat [-p] [-w] [-x] [-J] [-t] [job_identifier... | destination...]
-       qstat [-a|-i|-r|-H] [-u users] [-n] [-s] [-1] [-G|-M] [-w] [-x] [-J] [-t] [job_identifier... | destination...]
+       qstat [-a|-i|-r|-H|-T] [-u users] [-n] [-s] [-1] [-G|-M] [-w] [-x] [-J] [-t] [job_identifier... | destination...]
        qstat -f [-w | -F json | -F dsv [-D delimiter]] [-x] [-J] [-t] [job_identifier... | destination...]
        qstat -Q [-f [-F format]] [destination...]
        qstat -q [-G|-M] [destination...]
@@ -39,6 +39,7 @@ How:
   -a        with what each asks for, as -u, -r, -i and -H also show
   -n, -s    with its nodes, or its comment; -1 keeps them on its line
   -G, -M    sizes in gigabytes, or megawords
+  -T        the time that each is to start at, where that is known, in place of the time used
   -p        the share done in place of the CPU time
   -w        wider columns; with -f, long values on one line
   -f        every attribute; with -F, as json or dsv
@@ -113,7 +114,7 @@ impl Listing {
         if self.rows == 0 {
             let comment = Some(&reply.server_comment[..]).filter(|comment| !comment.is_empty());
             match view {
-                View::Full => {}
+                View::Full => self.details.learn(reply),
                 View::Plain(plain) => plain.header(out, comment),
                 View::Alternate(alternate) => alternate.header(out, server, comment),
                 View::Queues => out.push(summary::QUEUES_HEADER),

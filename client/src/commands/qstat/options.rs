@@ -33,7 +33,7 @@ pub struct Options {
 
 /// No option of the first set goes with a different one of the second.
 const CONFLICTS: [(&str, &str); 5] =
-    [("BQq", "BQq"), ("BQq", "aiHnrsu"), ("q", "f"), ("Hir", "Hir"), ("G", "M")];
+    [("BQq", "BQq"), ("BQq", "aiHnrsTu"), ("q", "f"), ("Hir", "Hir"), ("G", "M")];
 
 impl Options {
     /// Also gives the operands.
@@ -81,12 +81,13 @@ fn view(arguments: &Arguments) -> View {
         View::Queues
     } else if has('q') {
         View::QueueLimits(unit)
-    } else if "aGHiMnrsu".chars().any(has) {
+    } else if "aGHiMnrsTu".chars().any(has) {
         View::Alternate(Alternate {
             wide: has('w'),
             nodes: has('n'),
             comment: has('s'),
             one_line: has('1'),
+            start: has('T'),
             unit,
         })
     } else {
@@ -97,12 +98,6 @@ fn view(arguments: &Arguments) -> View {
 fn check(arguments: &Arguments, view: &View, format: &Format) -> Result<(), Failure> {
     let conflict = |advice: &str| Err(Failure::usage("conflicting options.", advice));
     let given = |letters: &'static str| letters.chars().filter(|letter| arguments.has(*letter));
-    if arguments.has('T') {
-        return Err(Failure::unsupported(
-            "option -T",
-            "start times are not estimated; -s shows why a job waits",
-        ));
-    }
     for (these, those) in CONFLICTS {
         if let Some((this, that)) =
             given(these).find_map(|this| Some((this, given(those).find(|that| *that != this)?)))

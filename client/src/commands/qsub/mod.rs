@@ -28,36 +28,47 @@ use script::Script;
 pub const MANUAL: Manual = Manual {
     name: "qsub",
     summary: "Submit a job",
-    usage: "qsub [-A account] [-C prefix] [-e path] [-h] [-I [-X]] [-j oe|eo|n] [-J range[%N]] [-k keep]
-            [-l resource_list] [-m mail_points] [-M addresses] [-N name] [-o path] [-p priority]
-            [-P project] [-q destination] [-r y|n] [-R remove] [-S shells] [-v variables] [-V]
-            [-W name=value] [-z] [script | - | -- command [argument...]]",
+    usage: "qsub [-a time] [-A account] [-c checkpoint] [-C prefix] [-d folder] [-e path] [-h] [-I [-X]]
+            [-j oe|eo|n] [-J range[%N]] [-k keep] [-l resource_list] [-m mail_points] [-M addresses]
+            [-n] [-N name] [-o path] [-p priority] [-P project] [-q destination] [-r y|n] [-R remove]
+            [-S shells] [-t range[%N]] [-u user] [-v variables] [-V] [-W name=value] [-z]
+            [script | - | -- command [argument...]]",
     help: "\
 Without a script or a command, the script is read from standard input. Lines that start with #PBS,
 before the script's first command, give options too; the command line overrides them.
   -N NAME        the job's name
   -q QUEUE       its queue
   -l LIST        resources: select=2:ncpus=4:mem=8gb:ngpus=1:scratch_local=10gb, place, walltime=01:30:00
+                 or as in Torque: nodes=2:ppn=4:gpus=1, procs, mem, pmem, feature
+  -n             have its nodes to itself
+  -d FOLDER      start there, and not at home
   -o, -e PATH    the file or folder for standard output, or standard error
   -j oe|eo       both streams to the output file, or to the error file
   -k o|e|oe[d]   write those streams as the job runs: to your home folder, or with d to their paths
   -R o|e|oe      drop those streams if the job succeeds
   -I             run a shell, or the command, on this terminal; -X forwards X11 too
   -J RANGE       an array: 1-100, 2-20:2 or 3,18,40; with %N, at most N subjobs run at once
+  -t RANGE       the same, as in Torque
   -v LIST, -V    pass variables (NAME or NAME=value), or the whole environment
   -S SHELL       the shell that runs the script
   -h             hold the job until qrls
+  -a TIME        start no sooner than [[[[CC]YY]MM]DD]hhmm[.SS]
+  -W depend=afterok:ID[:ID...]  wait for other jobs; also after, afternotok, afterany, before..., on, runone
   -W block=true  wait for the job, and exit with its status
   -W stagein=LOCAL@HOST:PATH, -W stageout=LOCAL@HOST:PATH  copy files before it starts, or after it ends
   -W sandbox=PRIVATE, -W umask=022  start it in a folder of its own; let others read its files
   -r y|n         whether it is queued again if its node loses it
-  -A, -P, -p, -m, -M  account, project, priority and mail settings, which are only recorded
+  -m abej|n      mail when it is aborted, begins or ends, and for subjobs too; -M says to whom
+  -p NUMBER      from -1024 to 1023: your jobs with a higher one start first
+  -W group_list=GROUP  run with another of your groups
+  -A, -P, -c, -u  account, project, checkpoint setting and your own name, which are only recorded
   -C PREFIX      another mark for directives
   -z             do not print the job's id
 
 Examples:
   qsub -l select=1:ncpus=4:mem=8gb -l walltime=02:00:00 job.sh
   qsub -J 1-100%10 -j oe -o logs/ sweep.sh
+  qsub -W depend=afterok:12 -m e next.sh
   qsub -W block=true -- /bin/hostname
   qsub -I -l select=1:ncpus=2:mem=4gb
 ",

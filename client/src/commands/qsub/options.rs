@@ -5,10 +5,14 @@
 
 use std::{collections::BTreeMap, path::Path};
 
+use anyhow::Context;
 use bstr::ByteSlice;
+use nix::unistd::{User, geteuid};
 use qorum_common::{
     attribute::{Kind, job},
-    error, quoted, resource,
+    error,
+    owner::Account,
+    quoted, resource,
 };
 use qorum_proto::Setting;
 
@@ -16,7 +20,7 @@ use super::{
     directives::{self, Directive},
     script::Script,
 };
-use crate::{arguments::Arguments, failure::Failure, job_options::JobOption};
+use crate::{arguments::Arguments, failure::Failure, job_options::JobOption, request};
 
 /// `-f` keeps PBS's `qsub` from leaving a daemon behind, which ours never does.
 pub const LETTERS: &str = "a:A:c:C:d:e:fGhIj:J:k:l:m:M:nN:o:p:P:q:r:R:S:t:u:v:VW:Xz";
@@ -66,6 +70,8 @@ impl Options {
                 _ => (letter, value),
             };
             for option in JobOption::parse(letter, value)? {
+                // Torque's `-t` is `-J`.
+                let letter = if option.letter == 't' { 'J' } else { option.letter };
                 let key = (letter, option.name.to_ascii_lowercase());
                 let yields_to =
                     |earlier: &Given| place.is_some() && (earlier.place.is_none() || letter == 'l');
@@ -96,6 +102,9 @@ impl Options {
     pub fn blame(&self, refusal: Failure) -> Failure {
         let is = |error: error::PbsError| refusal.message == error.text;
         let named = |letter, name: &str| self.0.get(&(letter, name.to_ascii_lowercase()));
+        let chunks = || {
+            [resource::SELECT, resource::NODES, resource::PROCS].into_iter().find_map(|name| named('l', name))
+        };
         let culprit = if is(error::UNKNOWN_QUEUE) || is(error::QUEUE_DISABLED) {
             self.get('q')
         } else if is(error::ARRAY_TOO_LARGE) {
@@ -104,9 +113,17 @@ impl Options {
             named('l', resource::PLACE)
         } else if is(error::EXCEEDS_LIMITS) {
             let excessive = refusal.advice.split(' ').find_map(|word| named('l', word.split_once('=')?.0));
-            excessive.or_else(|| named('l', resource::SELECT))
+            excessive.or_else(chunks)
+        } else if refusal.message.starts_with(error::UNKNOWN_JOB.text) || is(error::BAD_DEPENDENCY) {
+            named('W', "depend")
         } else {
-            refusal.message.rsplit([' ', '.']).next().and_then(|name| named('l', name).or(named('W', name)))
+            let name = refusal.message.rsplit([' ', '.']).next().unwrap_or_default();
+            let holds_it =
+                |given: &&Given| given.option.letter == 'l' && given.option.value.contains_str(name);
+            let is_resource = refusal.message.contains(": ") || refusal.message.contains("select.");
+            named('l', name)
+                .or(named('W', name))
+                .or_else(|| self.0.values().filter(|_| is_resource).find(holds_it))
         };
         match culprit {
             Some(given) => given.blame(refusal.at(given.option.label())),
@@ -121,14 +138,40 @@ impl Options {
         in_order.sort_by_key(|given| given.place.is_none());
         let (mut settings, mut blocks) = (Vec::new(), false);
         for given in in_order {
-            for setting in given.option.settings(workdir) {
+            for mut setting in given.option.settings(workdir) {
+                if matches!(given.option.letter, 'o' | 'e')
+                    && self.get('J').is_some_and(|it| it.option.letter == 't')
+                {
+                    setting.value = with_torque_index(&setting.value).into();
+                }
                 let change = given.option.check(&setting).map_err(|failure| given.blame(failure))?;
                 blocks |= change.attribute.key == job::BLOCK && change.value == b"True";
+                if change.attribute.key == job::GROUP_LIST {
+                    check_membership(&change.value)
+                        .map_err(|failure| given.blame(failure.at(given.option.label())))?;
+                }
                 settings.push(setting);
             }
         }
         Ok((settings, blocks))
     }
+}
+
+/// Torque keeps the files of subjobs apart by a suffix, where PBS would let them overwrite each other.
+fn with_torque_index(path: &[u8]) -> Vec<u8> {
+    let differs = ["^array_index^", "PBS_JOBID", "PBS_ARRAY"].iter().any(|mark| path.contains_str(mark));
+    let stays = differs || path.is_empty() || path.ends_with(b"/") || path.ends_with(b"/dev/null");
+    [path, if stays { b"" } else { b"-^array_index^" }].concat()
+}
+
+/// The node checks too, but by then the job may have waited for days.
+fn check_membership(groups: &[u8]) -> Result<(), Failure> {
+    let group = request::before(request::before(groups, b','), b'@').to_str_lossy();
+    let is_member = || {
+        let user = User::from_uid(geteuid())?.context("you have no user name")?;
+        Account::look_up(&user.name)?.choose_group(&group)
+    };
+    is_member().map_err(|why| error::BAD_GROUP.because(format!("{why:#}")).into())
 }
 
 fn options_of(directive: &Directive) -> Result<Vec<(char, Vec<u8>)>, Failure> {
@@ -209,7 +252,7 @@ mod tests {
             ("-N two words", 1, "directive error: -N two words"),
             ("-A 'open", 1, "directive error: -A 'open"),
             ("-Z", 1, "invalid option -- 'Z'"),
-            ("-c n", 1, "option -c is not supported"),
+            ("-G", 1, "option -G is not supported"),
             ("-j both", 2, "illegal -j value"),
             ("-l walltime=soon", 166, "Illegal attribute or resource value Resource_List.walltime"),
         ] {
