@@ -4,6 +4,7 @@ use std::{ffi::OsString, os::unix::ffi::OsStringExt};
 
 use bytes::Bytes;
 use lexopt::Arg;
+use qorum_common::BadValue;
 
 use crate::failure::Failure;
 
@@ -11,6 +12,8 @@ use crate::failure::Failure;
 pub struct Arguments {
     /// Each letter with its value, which is empty for a flag.
     pub options: Vec<(char, Vec<u8>)>,
+    /// Each long option, at most once, with its value, which is empty only for a flag.
+    pub long: Vec<(&'static str, String)>,
     pub operands: Vec<OsString>,
     /// What follows `--`.
     pub after_dashes: Option<Vec<OsString>>,
@@ -24,6 +27,24 @@ impl Arguments {
 
     /// After so many operands, the next begins a command, as if `--` stood before it.
     pub fn parse_up_to(words: Vec<OsString>, letters: &str, operands: usize) -> Result<Self, Failure> {
+        Self::read(words, letters, &[], operands)
+    }
+
+    /// In `long`, `=` follows each name that takes a value.
+    pub fn parse_with_long(
+        words: Vec<OsString>,
+        letters: &str,
+        long: &[&'static str],
+    ) -> Result<Self, Failure> {
+        Self::read(words, letters, long, usize::MAX)
+    }
+
+    fn read(
+        words: Vec<OsString>,
+        letters: &str,
+        long: &[&'static str],
+        operands: usize,
+    ) -> Result<Self, Failure> {
         let mut arguments = Self::default();
         let mut parser = lexopt::Parser::from_args(words);
         parser.set_short_equals(false);
@@ -46,11 +67,52 @@ impl Arguments {
                     arguments.options.push((letter, value(&mut parser, letter, letters)?))
                 }
                 Some(Arg::Long(name)) => {
-                    let advice = "options are single letters after one dash";
-                    return Err(Failure::usage(format!("unrecognized option '--{name}'"), advice));
+                    let Some(known) = long.iter().find(|known| known.trim_end_matches('=') == name) else {
+                        let advice = match long {
+                            [] => "options are single letters after one dash",
+                            _ => "--help lists the options",
+                        };
+                        return Err(Failure::usage(format!("unrecognized option '--{name}'"), advice));
+                    };
+                    arguments.add_long(&mut parser, known)?;
                 }
             }
         }
+    }
+
+    /// A repeated or empty value is refused, since guessing could widen what a command acts on.
+    fn add_long(&mut self, parser: &mut lexopt::Parser, known: &'static str) -> Result<(), Failure> {
+        let name = known.trim_end_matches('=');
+        if self.has_long(name) {
+            return Err(Failure::usage(format!("option '--{name}' is given twice"), "give it once"));
+        }
+        let mut value = OsString::new();
+        if name != known {
+            value = parser.value().ok().filter(|value| !value.is_empty()).ok_or_else(|| {
+                Failure::usage(
+                    format!("option '--{name}' requires an argument"),
+                    format!("give a value after --{name}"),
+                )
+            })?;
+        }
+        self.long.push((name, value.display().to_string()));
+        Ok(())
+    }
+
+    pub fn has_long(&self, name: &str) -> bool {
+        self.long_value(name).is_some()
+    }
+
+    pub fn long_value(&self, name: &str) -> Option<&str> {
+        self.long.iter().find(|(given, _)| *given == name).map(|(_, value)| value.as_str())
+    }
+
+    pub fn long_as<T>(
+        &self,
+        name: &str,
+        parse: impl FnOnce(&str) -> Result<T, BadValue>,
+    ) -> Result<Option<T>, Failure> {
+        self.long_value(name).map(parse).transpose().map_err(|why| Failure::illegal_long_value(name, why))
     }
 
     /// All the operands, for commands whose operands are names.
@@ -102,6 +164,17 @@ mod tests {
         assert_eq!(arguments.options, options);
         assert_eq!(arguments.operands, words("7 -"));
         assert_eq!(arguments.after_dashes, Some(words("run -f")));
+    }
+
+    #[test]
+    fn long_options_take_one_value_that_is_not_empty() {
+        let parse = |line| Arguments::parse_with_long(words(line), "", &["user=", "name=", "yes"]);
+        let expected =
+            [("user", "ana"), ("name", "a=b"), ("yes", "")].map(|(name, value)| (name, value.into()));
+        assert_eq!(parse("--user ana --name=a=b --yes").unwrap().long, expected);
+        for line in ["--user", "--user=", "--user a --user b", "--yes=no", "--use a"] {
+            assert_eq!(parse(line).unwrap_err().status, 2, "{line}");
+        }
     }
 
     #[test]

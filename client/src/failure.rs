@@ -32,6 +32,10 @@ impl Failure {
         Self::usage(format!("illegal -{letter} value"), format!("-{letter}: {why}"))
     }
 
+    pub fn illegal_long_value(name: &str, why: impl std::fmt::Display) -> Self {
+        Self::usage(format!("illegal --{name} value"), why)
+    }
+
     /// For something that PBS or Torque has and Qorum has not.
     pub fn unsupported(what: impl std::fmt::Display, advice: impl ToString) -> Self {
         Self::new(USAGE_STATUS, format!("{what} is not supported"), advice)

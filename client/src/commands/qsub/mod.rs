@@ -79,7 +79,7 @@ const RECORDED_BYTES: usize = 64 << 10;
 
 pub fn run(words: Vec<OsString>, console: &mut Console) -> Result<(), Failure> {
     let recorded = words.join(" ".as_ref()).into_vec();
-    let Arguments { options, operands, after_dashes } = Arguments::parse(words, options::LETTERS)?;
+    let Arguments { options, operands, after_dashes, .. } = Arguments::parse(words, options::LETTERS)?;
     let mut options = Options::from_command_line(options)?;
     let (mut program, default_name) = program(&operands, after_dashes, &mut options)?;
     let workdir = workdir::current()?;
