@@ -23,7 +23,7 @@ use nix::{
         stat::Mode,
     },
 };
-use qorum_client::{ATTACH, COMMANDS};
+use qorum_client::{ATTACH, COMMANDS, JOBS};
 
 /// In place of Rust's own start, which reads `/proc/self/maps` to explain a stack overflow: that is a
 /// twentieth of a `qsub`. The rest of what it does is done here.
@@ -54,6 +54,7 @@ fn run() -> ExitCode {
     let run: fn(Vec<OsString>) -> ExitCode = match COMMANDS.iter().find(|command| first == command.name) {
         Some(command) => command.run,
         None if first == "attach" => ATTACH.run,
+        None if first == "jobs" => JOBS.run,
         None if first == "supervisor" => qorum_mom::supervise,
         None => return cli::run(),
     };

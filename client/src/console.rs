@@ -75,6 +75,11 @@ impl Console {
         self.report_unnamed(failure);
     }
 
+    /// A line on standard error that leaves the exit status as it is.
+    pub fn note(&mut self, message: impl ToString) {
+        self.report(Failure::new(self.status, message, ""));
+    }
+
     /// For the messages that PBS does not start with the command's name.
     pub fn report_unnamed(&mut self, Failure { status, message, advice, shows_usage }: Failure) {
         self.status = status;

@@ -16,6 +16,7 @@ mod job_options;
 mod output;
 mod pairs;
 mod request;
+mod spans;
 mod workdir;
 
 use std::{ffi::OsString, process::ExitCode};
@@ -45,6 +46,8 @@ pub const COMMANDS: &[Command] = commands![
 ];
 /// `qorum attach`, which has no link of its own.
 pub const ATTACH: &Command = &commands![attach][0];
+/// `qorum jobs`, which has none either.
+pub const JOBS: &Command = &commands![jobs][0];
 
 /// What `--version` prints: two lines, each with its line end.
 pub fn version_text() -> String {

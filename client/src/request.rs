@@ -2,6 +2,7 @@
 
 use bstr::ByteSlice;
 use qorum_common::{
+    BadValue,
     attribute::{self, Key, job},
     error,
     job_id::names_server,
@@ -48,6 +49,19 @@ pub fn in_states(letters: &str) -> Filter {
 /// The list is `user[@host],...`. A user is the same on every host.
 pub fn owned_by(users: &[u8]) -> Filter {
     filter(job::USER, Test::Equal, users.split_str(",").map(|user| before(user, b'@').trim_ascii()))
+}
+
+/// For `--user`, where `all` stands for everyone.
+pub fn owned_by_unless_all(users: &str) -> Option<Filter> {
+    (users != "all").then(|| owned_by(users.as_bytes()))
+}
+
+/// For `--queue`. As a query's operand, anything else would be taken for a job or for every queue.
+pub fn queue_operand(text: &str) -> Result<String, BadValue> {
+    match text.starts_with(|first: char| first.is_ascii_alphabetic()) {
+        true => Ok(text.to_owned()),
+        false => Err(BadValue::new(text, "a queue's name", "qstat -Q lists the queues")),
+    }
 }
 
 pub fn before(text: &[u8], separator: u8) -> &[u8] {

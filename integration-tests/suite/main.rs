@@ -15,6 +15,7 @@ mod partitions;
 mod persistence;
 mod power_loss;
 mod program;
+mod reports;
 mod running;
 mod silent_nodes;
 mod site;

@@ -1,6 +1,7 @@
 //! The commands. Each has a `MANUAL` and a `run`.
 
 pub mod attach;
+pub mod jobs;
 pub mod pbs_remsh;
 pub mod pbs_tmrsh;
 pub mod pbsdsh;

@@ -6,6 +6,7 @@
 pub mod clock;
 pub mod details;
 pub mod json;
+pub mod records;
 pub mod scaled;
 pub mod table;
 
