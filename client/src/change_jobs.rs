@@ -4,7 +4,7 @@ use std::io;
 
 use bstr::ByteSlice;
 use qorum_common::{BadValue, error, job_id::JobRef};
-use qorum_proto::{ChangeJobs, JobAction, job_action, request::Body};
+use qorum_proto::{ChangeJobs, JobAction, Reply, job_action, request::Body};
 
 use crate::{console::Console, failure::Failure, input, request};
 
@@ -46,14 +46,22 @@ fn with_stdin(mut operands: Vec<String>) -> Result<Vec<String>, Failure> {
 }
 
 fn change(console: &mut Console, ids: &[String], action: &job_action::Kind) -> Result<(), Failure> {
-    let deleting = matches!(action, job_action::Kind::Delete(_));
-    let change = ChangeJobs {
+    let reply = console.connection.ask(body(ids, action))?;
+    report_refusals(console, &reply, ids, action);
+    Ok(())
+}
+
+pub fn body(ids: &[String], action: &job_action::Kind) -> Body {
+    Body::ChangeJobs(ChangeJobs {
         jobs: ids.to_vec(),
         action: Some(JobAction { kind: Some(action.clone()) }),
         ..ChangeJobs::default()
-    };
-    let reply = console.connection.ask(Body::ChangeJobs(change))?;
-    for (typed, refusal) in request::refusals_of_each(&reply, ids) {
+    })
+}
+
+pub fn report_refusals(console: &mut Console, reply: &Reply, ids: &[String], action: &job_action::Kind) {
+    let deleting = matches!(action, job_action::Kind::Delete(_));
+    for (typed, refusal) in request::refusals_of_each(reply, ids) {
         let id = request::whole_id(typed, &reply.server);
         console.report(if refusal.code == error::JOB_FINISHED.code && !deleting {
             // PBS's line does not say which job.
@@ -62,5 +70,4 @@ fn change(console: &mut Console, ids: &[String], action: &job_action::Kind) -> R
             Failure::refused(refusal, format!("{} {id}", refusal.message))
         });
     }
-    Ok(())
 }

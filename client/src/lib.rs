@@ -16,6 +16,7 @@ mod job_options;
 mod output;
 mod pairs;
 mod request;
+mod selection;
 mod spans;
 mod workdir;
 

@@ -116,7 +116,7 @@ impl Iterator for Booted {
     fn next(&mut self) -> Option<String> {
         let line = self.lines.recv_timeout(PATIENCE);
         assert_ne!(line, Err(RecvTimeoutError::Timeout), "the guest hung");
-        line.ok()
+        line.ok().inspect(|line| println!("{line}"))
     }
 }
 

@@ -17,6 +17,7 @@ mod power_loss;
 mod program;
 mod reports;
 mod running;
+mod selecting;
 mod silent_nodes;
 mod site;
 mod sockets;

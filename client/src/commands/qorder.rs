@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 
 use qorum_common::job_id::JobRef;
-use qorum_proto::{ChangeJobs, JobAction, job_action::Kind, request::Body};
+use qorum_proto::job_action::Kind;
 
 use crate::{
     arguments::Arguments,
@@ -30,12 +30,7 @@ pub fn run(words: Vec<OsString>, console: &mut Console) -> Result<(), Failure> {
     let [first, second] = &ids[..] else { return Err(Failure::usage("", "name two jobs")) };
     ids.iter()
         .try_for_each(|id| JobRef::parse(id).map(drop).map_err(|why| change_jobs::malformed_id(id, why)))?;
-    let action = Some(JobAction { kind: Some(Kind::SwapWith(second.clone())) });
-    let reply = console.connection.ask(Body::ChangeJobs(ChangeJobs {
-        jobs: vec![first.clone()],
-        action,
-        ..ChangeJobs::default()
-    }))?;
+    let reply = console.connection.ask(change_jobs::body(&ids[..1], &Kind::SwapWith(second.clone())))?;
     let [first, second] = [first, second].map(|id| request::whole_id(id, &reply.server));
     reply.refusals.first().map_or(Ok(()), |refusal| {
         Err(Failure::refused(refusal, format!("{} {first} or {second}", refusal.message)))

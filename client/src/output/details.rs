@@ -52,7 +52,6 @@ pub struct Details {
     document: Document,
     clock: Clock,
     scratch: Vec<u8>,
-    numeric_resources: Vec<String>,
 }
 
 impl Details {
@@ -63,25 +62,12 @@ impl Details {
             Object::Node => "nodes",
             Object::Server | Object::Resource => "Server",
         });
-        Self {
-            object,
-            format,
-            folds,
-            document,
-            clock: Clock::default(),
-            scratch: Vec::new(),
-            numeric_resources: Vec::new(),
-        }
+        Self { object, format, folds, document, clock: Clock::default(), scratch: Vec::new() }
     }
 
-    /// Only the server knows the types of a site's resources.
-    pub fn learn(&mut self, reply: &Reply) {
-        self.numeric_resources.clone_from(&reply.numeric_resources);
-    }
-
-    pub fn row(&mut self, out: &mut Output, server: &str, row: &Row) {
+    pub fn row(&mut self, out: &mut Output, reply: &Reply, row: &Row) {
         let (heading, indent) = match (self.object, &self.format) {
-            (_, Format::Json) => return self.json_row(out, server, row),
+            (_, Format::Json) => return self.json_row(out, reply, row),
             (Object::Job, _) => ("Job Id: ", "\n    "),
             (Object::Queue, _) => ("Queue: ", "\n    "),
             (Object::Server | Object::Resource, _) => ("Server: ", "\n    "),
@@ -122,8 +108,8 @@ impl Details {
         }
     }
 
-    fn json_row(&mut self, out: &mut Output, server: &str, row: &Row) {
-        self.document.item(out, server, &row.name);
+    fn json_row(&mut self, out: &mut Output, reply: &Reply, row: &Row) {
+        self.document.item(out, &reply.server, &row.name);
         let mut open_list = None;
         for (attribute, entry) in in_order(self.object, row) {
             if open_list.take_if(|key| *key != entry.key).is_some() {
@@ -138,7 +124,7 @@ impl Details {
                 }
                 self.document.untrusted_key(out, entry.resource.as_bytes());
             }
-            let is_number = self.numeric_resources.iter().any(|name| name == entry.resource);
+            let is_number = reply.numeric_resources.iter().any(|name| name == entry.resource);
             self.json_value(
                 out,
                 if is_number { Kind::Float } else { attribute.kind_of(entry.resource) },

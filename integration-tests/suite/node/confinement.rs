@@ -16,7 +16,6 @@ fn gpus_in(folder: &str) -> String {
 }
 
 fn judge(report: &str) -> BTreeMap<&str, &str> {
-    println!("{report}");
     let found: BTreeMap<&str, &str> =
         report.lines().map(|line| line.split_once(' ').unwrap_or((line, ""))).collect();
     let number = |name: &str| found[name].trim_end_matches("kb").parse::<u64>().unwrap();
@@ -44,7 +43,9 @@ fn judge_gpus(found: &BTreeMap<&str, &str>) {
 fn check(sandbox: &Sandbox) -> String {
     sandbox.write("checks", CHECKS);
     let output = sandbox.command("sh").arg("checks").env("GPU_FOLDER", sandbox.path("")).output().unwrap();
-    String::from_utf8(output.stdout).unwrap()
+    let report = String::from_utf8(output.stdout).unwrap();
+    println!("{report}");
+    report
 }
 
 #[test]

@@ -6,7 +6,7 @@ use std::ffi::OsString;
 
 use bstr::ByteSlice;
 use qorum_common::attribute::{Attributes, node};
-use qorum_proto::{Manage, Object, Query, Row, Setting, request::Body, setting::Operation};
+use qorum_proto::{Manage, Object, Query, Reply, Row, Setting, request::Body, setting::Operation};
 
 use crate::{
     arguments::Arguments,
@@ -71,14 +71,14 @@ pub fn run(words: Vec<OsString>, console: &mut Console) -> Result<(), Failure> {
         Task::Show(format) if arguments.has('S') => {
             let mut summary = Summary::new(format, arguments.has('j'), arguments.has('L'));
             let query = Query { operands: names, ..request::query(Object::Node, Some(summary::FIELDS)) };
-            let server = list(console, query, |out, server, row| summary.row(out, server, row));
+            let server = list(console, query, |out, reply, row| summary.row(out, &reply.server, row));
             summary.finish(&mut console.out, server.as_deref().ok());
             server.map(drop)
         }
         Task::Show(format) => {
             let mut details = Details::new(Object::Node, format, false);
             let query = Query { operands: names, ..request::query(Object::Node, None) };
-            let server = list(console, query, |out, server, row| details.row(out, server, row));
+            let server = list(console, query, |out, reply, row| details.row(out, reply, row));
             details.finish(&mut console.out, server.as_deref().ok());
             server.map(drop)
         }
@@ -126,10 +126,10 @@ fn change(console: &mut Console, names: Vec<String>, settings: Vec<Setting>) -> 
 fn list(
     console: &mut Console,
     query: Query,
-    mut show: impl FnMut(&mut Output, &str, &Row),
+    show: impl FnMut(&mut Output, &Reply, &Row),
 ) -> Result<String, Failure> {
     let names = query.operands.clone();
-    let reply = console.list(query, |out, reply, row| show(out, &reply.server, row))?;
+    let reply = console.list(query, show)?;
     for (name, refusal) in request::refusals(&reply, &names) {
         let failure = |message: &str| Failure::new(FAILED, message, &refusal.advice);
         match name {
@@ -142,7 +142,7 @@ fn list(
     Ok(reply.server)
 }
 
-fn out_of_service(out: &mut Output, _server: &str, row: &Row) {
+fn out_of_service(out: &mut Output, _: &Reply, row: &Row) {
     let attributes = Attributes::from_packed(row.attributes.clone());
     let state = attributes.get(node::STATE).unwrap_or_default();
     if state.contains_str("down") || state.contains_str("offline") {

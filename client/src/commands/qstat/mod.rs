@@ -114,7 +114,7 @@ impl Listing {
         if self.rows == 0 {
             let comment = Some(&reply.server_comment[..]).filter(|comment| !comment.is_empty());
             match view {
-                View::Full => self.details.learn(reply),
+                View::Full => {}
                 View::Plain(plain) => plain.header(out, comment),
                 View::Alternate(alternate) => alternate.header(out, server, comment),
                 View::Queues => out.push(summary::QUEUES_HEADER),
@@ -124,7 +124,7 @@ impl Listing {
         }
         self.rows += 1;
         match view {
-            View::Full => self.details.row(out, server, row),
+            View::Full => self.details.row(out, reply, row),
             View::Plain(plain) => plain.row(out, row),
             View::Alternate(alternate) => alternate.row(out, row),
             View::Queues => summary::queue(out, row),

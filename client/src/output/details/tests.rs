@@ -9,7 +9,8 @@ use crate::{output::row, seeded};
 fn listed(object: Object, format: Format, rows: &[Row]) -> String {
     let mut details = Details { clock: Clock::in_zone(TimeZone::UTC), ..Details::new(object, format, true) };
     let mut out = Output::default();
-    rows.iter().for_each(|row| details.row(&mut out, "head", row));
+    rows.iter()
+        .for_each(|row| details.row(&mut out, &Reply { server: "head".into(), ..Reply::default() }, row));
     details.finish(&mut out, Some("head"));
     out.text().to_owned()
 }
