@@ -3,18 +3,21 @@
 use proptest::{prelude::*, test_runner::RngSeed};
 use qorum_common::{
     attribute::{self, Attributes, Entry, Key, Kind, Object},
+    catalogue::{self, Catalogue},
+    depend::{self, Condition, Relation},
     duration::Seconds,
     indices::Indices,
     job_id::JobRef,
+    nearest, path_variables,
     place::{Arrangement, Place},
     resource,
     select::Select,
     signal::Signal,
     size::Size,
-    staging,
+    staging, torque,
 };
 
-const OBJECTS: [Object; 4] = [Object::Job, Object::Queue, Object::Node, Object::Server];
+const OBJECTS: [Object; 5] = [Object::Resource, Object::Job, Object::Queue, Object::Node, Object::Server];
 
 #[test]
 fn sizes_count_in_powers_of_1024_and_keep_their_unit() {
@@ -49,8 +52,9 @@ fn durations_read_from_the_right() {
 
 #[test]
 fn a_select_fills_in_counts_and_names_its_faults_as_pbs_does() {
-    let read =
-        |text: &str| text.parse::<Select>().map(|select| select.to_string()).map_err(|bad| bad.message);
+    let read = |text: &str| {
+        Select::parse(text, &catalogue()).map(|select| select.to_string()).map_err(|bad| bad.message)
+    };
     assert_eq!(read("ncpus=2+:MEM=1GB+3").unwrap(), "1:ncpus=2+1:mem=1gb+3");
     assert_eq!(read("1:nosuch=1").unwrap_err(), "Unknown resource: nosuch");
     assert_eq!(read("1:ncpus=two").unwrap_err(), "Illegal attribute or resource value select.ncpus");
@@ -60,9 +64,119 @@ fn a_select_fills_in_counts_and_names_its_faults_as_pbs_does() {
     }
 }
 
+/// With the boolean `bigmem` and the count `widgets`.
+fn catalogue() -> Catalogue {
+    let mut catalogue = Catalogue::default();
+    for (name, kind, flag) in [("bigmem", "boolean", "h"), ("Widgets", "long", "nh")] {
+        let mut attributes = Attributes::default();
+        attributes.set(attribute::site_resource::TYPE, kind);
+        attributes.set(attribute::site_resource::FLAG, flag);
+        catalogue.insert(catalogue::define(name, &attributes).unwrap());
+    }
+    catalogue
+}
+
+#[test]
+fn a_chunk_names_site_resources_clusters_and_exclusions() {
+    let read =
+        |text| Select::parse(text, &catalogue()).map(|select| select.to_string()).map_err(|bad| bad.advice);
+    assert_eq!(
+        read("WIDGETS=2:bigmem=y:cluster=^adan:CL_Halmir=f:spec=4.80").unwrap(),
+        "1:Widgets=2:bigmem=True:cluster=^adan:cl_halmir=False:spec=4.8"
+    );
+    assert!(read("cluster=^a:cluster=^b").unwrap_err().contains("cl_one=False"));
+    assert!(read("widgts=1").unwrap_err().ends_with("did you mean Widgets?"));
+    for text in ["spec=nan", "spec=-1", "spec=1e99", "ncpus=^1", "os=^", "bigmem=", "cl_=True"] {
+        assert!(read(text).is_err(), "{text}");
+    }
+}
+
+#[test]
+fn torques_nodes_become_chunks() {
+    let read = |text| torque::nodes(text, &catalogue()).map(|nodes| nodes.select.to_string());
+    for (text, chunks) in [
+        ("2:ppn=4", "2:ncpus=4:mpiprocs=4"),
+        ("1:ppn=3+2", "1:ncpus=3:mpiprocs=3+2:ncpus=1:mpiprocs=1"),
+        ("n7.lab+bigmem", "1:host=n7.lab+1:bigmem=True"),
+        ("1:bigmem:gpus=2:exclusive_process:widgets=1#excl", "1:bigmem=True:ngpus=2:Widgets=1"),
+    ] {
+        assert_eq!(read(text).unwrap(), chunks);
+    }
+    for text in [
+        "",
+        "0",
+        "1:",
+        "1+",
+        "1:ppn=0",
+        "1:ppn=2:ppn=2",
+        "1:nosuch",
+        "1:widgets",
+        "1#all",
+        "4294967296",
+        "100001",
+    ] {
+        assert!(read(text).is_err(), "{text}");
+    }
+}
+
+#[test]
+fn dependencies_name_jobs_arrays_and_subjobs() {
+    let parsed = depend::parse("afterokarray:7[].head:8[1-5:4,9],on:2, BeforeAny:3@head,runone:4").unwrap();
+    let found: Vec<_> = parsed.jobs.iter().map(|it| (it.relation, it.job.sequence, it.job.index)).collect();
+    let ok = Relation::After(Condition::Succeeded);
+    let expected = [
+        (ok, 7, None),
+        (ok, 8, Some(1)),
+        (ok, 8, Some(5)),
+        (ok, 8, Some(9)),
+        (Relation::Before(Condition::Ended), 3, None),
+        (Relation::RunOne, 4, None),
+    ];
+    assert_eq!((parsed.on, &found[..]), (2, &expected[..]));
+    assert!(depend::parse("after:1[1-10000]").is_ok());
+    for text in [
+        "",
+        "afterok",
+        "afterok:",
+        "afterok:1,",
+        "afterok::1",
+        "1",
+        "on:0",
+        "on:1:2",
+        "after:1[0-10000]",
+        "afterokarray:1[][2]",
+    ] {
+        assert!(depend::parse(text).is_err(), "{text}");
+    }
+}
+
+#[test]
+fn only_known_variables_of_a_path_are_replaced() {
+    let expanded =
+        path_variables::expand(b"$A/${A}b/$Ab/$$A.${A", |name| (name == b"A").then(|| b"$A".to_vec()));
+    assert_eq!(expanded, b"$A/$Ab/$Ab/$$A.${A");
+    assert_eq!(
+        path_variables::expand(b"$A.${A}x$B", |name| (name == b"A").then(|| b"1".to_vec())),
+        b"1.1x$B"
+    );
+}
+
+#[test]
+fn only_a_close_name_is_suggested() {
+    let meant = |typed| nearest(typed, ["mem", "ncpus", "walltime", "workq"].into_iter());
+    assert_eq!(
+        ["cpus", "Memory", "waltime", "wokrq", "x", "licence"].map(meant),
+        [Some("ncpus"), Some("mem"), Some("walltime"), Some("workq"), None, None]
+    );
+}
+
 #[test]
 fn a_place_takes_one_word_of_each_sort() {
-    assert_eq!("Scatter:exclhost".parse(), Ok(Place { arrangement: Arrangement::Scatter, exclusive: true }));
+    assert_eq!(
+        "Scatter:exclhost".parse(),
+        Ok(Place { arrangement: Arrangement::Scatter, exclusive: true, group: None })
+    );
+    assert_eq!("group=Rack:pack".parse::<Place>().unwrap().group.unwrap(), "rack");
     assert!("pack:scatter".parse::<Place>().is_err());
 }
 
@@ -104,12 +218,15 @@ proptest! {
     #[test]
     fn a_canonical_value_is_its_own_canonical_form(
         kind in every_kind(),
-        text in "([0-9]{1,20}|[:,+=@/.%-]|[kmgKw]b?|ncpus|mem|pack|True|oe|[uosn]|\\PC){0,6}",
+        text in "([0-9]{1,20}|[:,+=@/.%-]|[kmgKw]b?|ncpus|mem|pack|True|oe|ppn|afterok|on|group|[\\[\\]^#e]|[uosn]|\\PC){0,6}",
     ) {
         if let Ok(canonical) = kind.canonical(text.as_bytes()) {
             prop_assert_eq!(kind.canonical(&canonical), Ok(canonical));
         }
         let _ = JobRef::parse(&text);
+        if let Ok(nodes) = torque::nodes(&text, &catalogue()) {
+            prop_assert_eq!(Select::parse(&nodes.select.to_string(), &catalogue()), Ok(nodes.select));
+        }
     }
 
     #[test]

@@ -112,7 +112,7 @@ fn bad_frames_on_the_relays_socket_harm_nothing() {
         framed(&[]),
         b"GET / HTTP/1.1\r\n\r\n".to_vec(),
         frame::header(limits::REQUEST_BYTES + 1).to_vec(),
-        request(Body::ChangeJobs(ChangeJobs { jobs: vec!["1".into()], action: None })),
+        request(Body::ChangeJobs(ChangeJobs { jobs: vec!["1".into()], ..ChangeJobs::default() })),
         request(Body::Submit(Submit::default())),
     ] {
         let reply: Reply = frame::read(send(&refused), limits::MESSAGE_BYTES).unwrap();

@@ -133,7 +133,7 @@ fn a_short_request_cannot_cause_endless_work() {
         ("qalter -W Priority=$(printf %0100000d 0) $(seq 2000)", 156, "settings times jobs"),
         ("qsub -A $(printf %05000d 0) -- /bin/true", 2, "4096 bytes"),
         ("qsub -S $(seq -s, -f /bin/sh@n%.f 1000) -- /bin/true", 2, "4096 bytes"),
-        ("qalter -l $(printf %0100000d 0)=1 1", 187, "the resources are"),
+        ("qalter -l $(printf %0100000d 0)=1 1", 187, "there is no resource"),
     ] {
         let (status, complaint) = cluster.refused(command);
         assert!(status == code && complaint.contains(advice), "{command}: {status} {complaint}");

@@ -7,7 +7,7 @@ use std::{
         fd::AsFd,
         unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt, lchown},
     },
-    path::Path,
+    path::{Path, PathBuf},
     time::Duration,
 };
 
@@ -28,16 +28,26 @@ const LARGEST_RESERVE_BYTES: u64 = 10 << 30;
 pub struct Room {
     pub free_bytes: u64,
     pub total_bytes: u64,
+    /// None where files are not counted.
+    pub free_files: Option<u64>,
 }
 
 impl Room {
     pub fn at(path: &Path) -> io::Result<Self> {
         let found = statvfs(path)?;
-        Ok(Self { free_bytes: found.f_bavail * found.f_frsize, total_bytes: found.f_blocks * found.f_frsize })
+        Ok(Self {
+            free_bytes: found.f_bavail * found.f_frsize,
+            total_bytes: found.f_blocks * found.f_frsize,
+            free_files: (found.f_files > 0).then_some(found.f_favail),
+        })
+    }
+
+    pub fn reserve_bytes(self) -> u64 {
+        LARGEST_RESERVE_BYTES.min(self.total_bytes / 10)
     }
 
     pub fn is_short(self) -> bool {
-        self.free_bytes < LARGEST_RESERVE_BYTES.min(self.total_bytes / 10)
+        self.free_bytes < self.reserve_bytes()
     }
 }
 
@@ -46,9 +56,15 @@ pub fn open_folder(parent: impl AsFd, name: impl Arg) -> io::Result<fs::File> {
     Ok(openat(parent, name, flags, Mode::empty())?.into())
 }
 
-/// What a file takes up. Space that is only reserved beyond its end, as XFS does, is not the job's doing.
+/// What a file takes up. XFS reserves up to as much again beyond the end of one that grows, which is not the
+/// job's doing.
 pub fn file_bytes(blocks: u64, length: u64) -> u64 {
-    (blocks * 512).min(length.next_multiple_of(BLOCK_BYTES))
+    let (taken, written) = (blocks * 512, length.next_multiple_of(BLOCK_BYTES));
+    if taken > written.saturating_mul(2).saturating_add(256 * BLOCK_BYTES) {
+        taken
+    } else {
+        taken.min(written)
+    }
 }
 
 /// Of all that is in a folder. None if it nests deeper than [`DEPTH`].
@@ -95,16 +111,27 @@ pub fn empty_as_owner(path: &Path) -> bool {
     emptying.is_ok_and(|done| done.recv_timeout(REMOVAL_PATIENCE).is_ok())
 }
 
-/// As `rm -rf`, and also where some tool has left folders read-only.
+/// As `rm -rf`, and also where some tool has left folders read-only, or nested them without end.
 pub fn remove_tree(path: &Path) -> io::Result<()> {
-    fn unlock(folder: &Path, depth: usize) -> bool {
+    /// So many of the longest names still make a path.
+    const LEVELS: usize = 12;
+    fn unlock(folder: &Path, levels: usize, deep: &mut Vec<PathBuf>) {
         let _ = fs::set_permissions(folder, Permissions::from_mode(0o700));
+        if levels == 0 {
+            return deep.push(folder.into());
+        }
         let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-        let mut folders = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
-        folders.all(|inner| depth > 0 && unlock(&inner.path(), depth - 1))
+        let folders = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
+        folders.for_each(|inner| unlock(&inner.path(), levels - 1, deep));
     }
-    if path.symlink_metadata()?.is_dir() && !unlock(path, 2 * DEPTH) {
-        return Err(io::Error::other("its folders nest too deeply"));
+    let mut deep = Vec::new();
+    if path.symlink_metadata()?.is_dir() {
+        unlock(path, LEVELS, &mut deep);
+    }
+    while let Some(folder) = deep.pop() {
+        let lifted = path.join(format!("{:016x}", fastrand::u64(..)));
+        fs::rename(folder, &lifted)?;
+        unlock(&lifted, LEVELS, &mut deep);
     }
     fs::remove_dir_all(path)
 }
@@ -133,6 +160,25 @@ mod tests {
         assert!(remove_as_owner(&tmpdir));
         assert!(!tmpdir.exists());
         assert!(outside.join("file").exists());
+    }
+
+    #[test]
+    fn folders_go_however_deeply_they_nest() {
+        let root = tempfile::tempdir().unwrap();
+        let top = root.path().join("top");
+        fs::create_dir(&top).unwrap();
+        (0..3000).fold(open_folder(CWD, &top).unwrap(), |folder, _| {
+            rustix::fs::mkdirat(&folder, "inner", Mode::RWXU).unwrap();
+            open_folder(&folder, "inner").unwrap()
+        });
+        remove_tree(&top).unwrap();
+        assert!(!top.exists());
+    }
+
+    #[test]
+    fn space_taken_far_beyond_the_end_of_a_file_counts() {
+        assert_eq!(file_bytes(60 << 11, 0), 60 << 20);
+        assert_eq!(file_bytes(60 << 11, 31 << 20), 31 << 20);
     }
 
     #[test]

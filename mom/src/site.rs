@@ -167,6 +167,10 @@ impl Site {
         self.data_dir.join("spool")
     }
 
+    pub fn note_of_scratch(&self, left: &Path) -> String {
+        format!("scratch files are left in {}:{}", self.node, left.display())
+    }
+
     pub fn undelivered(&self) -> PathBuf {
         self.data_dir.join("undelivered")
     }

@@ -3,14 +3,17 @@
 use std::{
     fs::{self, File, OpenOptions},
     os::unix::fs::{OpenOptionsExt, fchown},
-    path::PathBuf,
+    path::{Path, PathBuf},
 };
 
 use anyhow::{Context, Result};
-use qorum_common::{job_id::Run, owner::Owner};
+use qorum_common::{exit_status, job_id::Run, owner::Owner};
 use qorum_proto::End;
 
-use crate::site::{Site, Slot};
+use crate::{
+    disk::Room,
+    site::{Site, Slot},
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stream {
@@ -65,7 +68,9 @@ impl Spool<'_> {
                         Ok(()) => path = kept,
                         Err(_) => is_clear = false,
                     }
-                    end.add_note(&format!("output kept in {}:{}", self.site.node, path.display()));
+                    let is_cut = end.exit_status == exit_status::OVER_DISK && make_room(&path, spooled.len());
+                    let which = if is_cut { "the start of its output" } else { "output" };
+                    end.add_note(&format!("{which} kept in {}:{}", self.site.node, path.display()));
                 }
                 Ok(_) => self.discard(stream),
                 Err(_) => {}
@@ -73,4 +78,12 @@ impl Spool<'_> {
         }
         is_clear
     }
+}
+
+/// Output that has filled the disk and has nowhere to go would keep the node out of service for good. Says
+/// whether its end was cut off.
+fn make_room(path: &Path, length: u64) -> bool {
+    let lacking = Room::at(path).map_or(0, |room| room.reserve_bytes().saturating_sub(room.free_bytes));
+    (1..length).contains(&lacking)
+        && File::options().write(true).open(path).and_then(|file| file.set_len(length - lacking)).is_ok()
 }

@@ -194,7 +194,12 @@ impl Supervisor {
         self.claims.release_all();
         self.cgroup = self.cgroup.take().and_then(Cgroup::into_reusable);
         // Whatever happens during the clean-up, the job is not to run again.
-        self.record_end(&mut end);
+        let mut if_interrupted = end.clone();
+        if !job.launch.stage_out.is_empty() && end.outcome() == Outcome::Exited {
+            let place = format!("{}:{}", self.site.node, job.jobdir.display());
+            if_interrupted.add_note(&format!("its stage-out was interrupted; its files are kept in {place}"));
+        }
+        self.record_end(&mut if_interrupted);
         self.wind_up(&mut job, &mut end);
         End { node_fault: job.node_fault.unwrap_or_default(), ..end }
     }

@@ -5,15 +5,21 @@ pub mod x11;
 
 use std::{
     io::{self, BufReader, ErrorKind, Read, Write},
+    net::Shutdown,
     os::unix::net::UnixStream,
     path::PathBuf,
-    sync::{Arc, Mutex, mpsc},
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicBool, Ordering::Relaxed},
+        mpsc,
+    },
     thread,
     time::{Duration, Instant},
 };
 
 use qorum_common::{
     attribute::{Attributes, job, node},
+    connection::Connection,
     error, frame,
     job_id::{JobRef, names_server},
     limits,
@@ -27,6 +33,8 @@ pub const FAILURE_STATUS: u8 = 255;
 /// For a switchboard whose daemon is being restarted.
 const PATIENCE: Duration = Duration::from_secs(15);
 const PAUSE: Duration = Duration::from_millis(20);
+/// How long a node may be silent once its job has finished.
+const LAST_WORDS: Duration = Duration::from_secs(10);
 const INPUT_BYTES: usize = 32 << 10;
 
 /// One node of a running job, and the way to it.
@@ -169,8 +177,15 @@ impl Line {
         } else {
             let _ = speaker.say(Kind::EndOfInput(Nothing {}));
         }
+        let heard = Arc::new(AtomicBool::new(true));
+        if streams.is_terminal {
+            let (job, stream, heard) =
+                (self.target.job.clone(), self.stream.try_clone().map_err(lost)?, Arc::clone(&heard));
+            thread::Builder::new().spawn(move || hang_up_after_end(job, &stream, &heard)).map_err(lost)?;
+        }
         let mut stream = BufReader::new(&self.stream);
         loop {
+            heard.store(true, Relaxed);
             match frame::read::<Traffic>(&mut stream, limits::CALL_BYTES).map_err(lost)?.kind {
                 Some(Kind::Output(piece)) => {
                     io::stdout().lock().write_all(&piece).and_then(|()| io::stdout().flush())?
@@ -185,6 +200,18 @@ impl Line {
             }
         }
     }
+}
+
+/// A raw terminal has no key that ends this command, so a node that has frozen must not be waited for.
+fn hang_up_after_end(job: String, stream: &UnixStream, heard: &AtomicBool) {
+    let query = Query { operands: vec![job], await_end: true, ..request::query(Object::Job, Some(&[])) };
+    while Connection::from_environment().ask(Body::Query(query.clone())).is_err() {
+        thread::sleep(LAST_WORDS);
+    }
+    while heard.swap(false, Relaxed) {
+        thread::sleep(LAST_WORDS);
+    }
+    let _ = stream.shutdown(Shutdown::Both);
 }
 
 fn send_input(speaker: &Speaker, turns: &mpsc::Receiver<()>) -> io::Result<()> {

@@ -144,11 +144,26 @@ impl<'a> Wire<'a> {
         outcome.and(rest)
     }
 
+    fn read(&mut self) -> Result<Option<parcel::Kind>> {
+        let parcel: io::Result<Parcel> = frame::read(&self.stream, limits::CALL_BYTES);
+        parcel.and_then(|parcel| (self.progress)().map(|()| parcel.kind)).map_err(Error::Connection)
+    }
+
+    /// Waits until the receiver has dealt with all that was sent.
+    fn catch_up(&mut self) -> Result<()> {
+        self.send(parcel::Kind::Mark(Nothing {}))?;
+        self.read().map(drop)
+    }
+
     /// None after the last.
     fn next(&mut self) -> Result<Option<parcel::Kind>> {
         self.is_receiving = false;
-        let parcel: io::Result<Parcel> = frame::read(&self.stream, limits::CALL_BYTES);
-        match parcel.and_then(|parcel| (self.progress)().map(|()| parcel)).map_err(Error::Connection)?.kind {
+        let mut kind = self.read()?;
+        while let Some(mark @ parcel::Kind::Mark(_)) = kind {
+            self.send(mark)?;
+            kind = self.read()?;
+        }
+        match kind {
             Some(parcel::Kind::Done(failure)) if failure.is_empty() => Ok(None),
             Some(parcel::Kind::Done(failure)) => Err(Error::File(failure)),
             None => Err(Error::Connection(io::ErrorKind::InvalidData.into())),

@@ -1,6 +1,7 @@
 //! Sending and receiving files and folders, with the meaning of `cp -rp`.
 
 use std::{
+    ffi::OsStr,
     fs::{self, DirBuilder, File, Metadata, Permissions},
     io,
     os::unix::{
@@ -17,13 +18,31 @@ use walkdir::WalkDir;
 
 use super::{Error, Manifest, Result, Wire, at, bytes_of, path_of};
 
-/// The path itself, or if there is no such file, whatever it matches as a shell pattern.
+/// Between two marks. The receiver syncs each file, which may take a good part of a second.
+const SENT_AT_ONCE: usize = 32;
+const LISTED_AT_ONCE: usize = 1024;
+
+/// Each part of the path is itself, or if there is no such file, whatever it matches as a shell pattern.
 fn expand(path: &Path) -> Vec<PathBuf> {
-    let pattern = path.to_str().filter(|_| path.symlink_metadata().is_err());
-    let options = glob::MatchOptions { require_literal_leading_dot: true, ..Default::default() };
-    let matches = pattern.and_then(|pattern| glob::glob_with(pattern, options).ok());
-    let matches: Vec<PathBuf> = matches.into_iter().flatten().flatten().collect();
-    if matches.is_empty() { vec![path.to_owned()] } else { matches }
+    let mut found = vec![PathBuf::new()];
+    for part in path.iter() {
+        found = found.iter().flat_map(|folder| matches_in(folder, part)).collect();
+    }
+    if found.is_empty() { vec![path.to_owned()] } else { found }
+}
+
+fn matches_in(folder: &Path, part: &OsStr) -> Vec<PathBuf> {
+    if folder.join(part).symlink_metadata().is_ok() {
+        return vec![folder.join(part)];
+    }
+    let Ok(pattern) = glob::Pattern::new(&part.to_string_lossy()) else { return Vec::new() };
+    let options = glob::MatchOptions { require_literal_leading_dot: true, ..glob::MatchOptions::new() };
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    let matching =
+        entries.filter(|entry| pattern.matches_with(&entry.file_name().to_string_lossy(), options));
+    let mut paths: Vec<PathBuf> = matching.map(|entry| entry.path()).collect();
+    paths.sort();
+    paths
 }
 
 pub fn send(wire: &mut Wire, source: &Path) -> Result<Manifest> {
@@ -42,12 +61,18 @@ pub fn send(wire: &mut Wire, source: &Path) -> Result<Manifest> {
                 return Err(Error::File(format!("{} is neither a file nor a folder", top.display())));
             }
             (wire.progress)().map_err(Error::Connection)?;
+            if listed.len().is_multiple_of(LISTED_AT_ONCE) {
+                wire.catch_up()?;
+            }
         }
     }
     let mut sent = Manifest::default();
     // What a link points at is copied, but is not the job's to remove.
     let is_removable = !expand(source).iter().any(|top| top.is_symlink());
-    for (name, path, found) in listed {
+    for ((name, path, found), count) in listed.into_iter().zip(1_usize..) {
+        if count.is_multiple_of(SENT_AT_ONCE) {
+            wire.catch_up()?;
+        }
         let link = found.is_symlink().then(|| fs::read_link(&path)).transpose().map_err(at(&path))?;
         let file = found.is_file().then(|| File::open(&path)).transpose().map_err(at(&path))?;
         wire.send(Kind::Entry(Entry {
@@ -84,7 +109,8 @@ pub fn receive(wire: &mut Wire, destination: &Path, made: &mut Manifest) -> Resu
         next = match entry.mode & S_IFMT {
             S_IFDIR if path.is_dir() => wire.next()?,
             S_IFDIR => {
-                DirBuilder::new().mode(entry.mode & 0o777 | 0o700).create(&path).map_err(at(&path))?;
+                DirBuilder::new().mode(0o700).create(&path).map_err(at(&path))?;
+                let _ = fs::set_permissions(&path, Permissions::from_mode(entry.mode & 0o777 | 0o700));
                 wire.next()?
             }
             S_IFLNK => {

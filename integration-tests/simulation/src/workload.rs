@@ -57,12 +57,19 @@ impl Workload {
         self.submitted += 1;
         let mut words =
             format!("Job_Name=j{} {}", self.submitted, REQUESTS[world.rng.usize(..REQUESTS.len())]);
-        for (percent, word) in
-            [(30, " Rerunable=False"), (15, " array_indices_submitted=1-3"), (5, " Hold_Types=u")]
-        {
+        for (percent, word) in [
+            (30, " Rerunable=False"),
+            (15, " array_indices_submitted=1-3"),
+            (5, " Hold_Types=u"),
+            (20, " Mail_Points=abe"),
+        ] {
             if world.chance(percent) {
                 words += word;
             }
+        }
+        if world.chance(15) {
+            let relation = ["after", "afterok", "afternotok", "afterany", "runone"][world.rng.usize(..5)];
+            words += &format!(" depend={relation}:{}", any_job(world));
         }
         let bytes = if self.has_large_scripts && world.chance(15) { LARGE_SCRIPT_BYTES } else { 8 };
         let program = Program { script: vec![world.rng.u8(..SCRIPTS); bytes].into(), arguments: Vec::new() };
@@ -73,6 +80,7 @@ impl Workload {
             workdir: "/work".into(),
             program: blob(program.encode_to_vec().into()),
             environment: blob("A=1\0".into()),
+            precursors: Vec::new(),
         })
     }
 }

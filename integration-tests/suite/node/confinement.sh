@@ -39,10 +39,18 @@ until [ -s daemon.pid ]; do sleep 0.1; done'
 await daemon
 echo "daemon_lives $(kill -0 "$(cat daemon.pid)" 2>/dev/null && echo yes || echo no)"
 
-# Two processes of 150 MB each, so that neither's own peak is the answer, beside 9.6 s of CPU time and
-# what filling them takes.
-job load '-l select=1:ncpus=1:mem=500mb' "for i in 1 2; do $(hold 150) | sleep 300 & done
-while read -r _ _ _ _ _ _ _ _ _ _ _ _ _ u s _ </proc/self/stat; [ \$((u + s)) -lt 960 ]; do :; done"
+# Two processes of 150 MB each, so that neither's own peak is the answer, and 10 s of CPU time with what
+# filling them takes.
+job load '-l select=1:ncpus=1:mem=500mb' "for i in 1 2; do sh -c 'echo \$\$ >>fillers; exec $(hold 150)' | sleep 300 & done"'
+until [ "$(wc -l <fillers)" = 2 ]; do sleep 0.1; done 2>/dev/null
+all="$$ $(cat fillers)" ticks=0
+while [ $ticks -lt 1000 ]; do
+    ticks=0
+    for pid in $all; do
+        read -r _ _ _ _ _ _ _ _ _ _ _ _ _ u s cu cs _ <"/proc/$pid/stat"
+        ticks=$((ticks + u + s + cu + cs))
+    done
+done'
 await load
 echo "load_cput $(attribute load resources_used.cput)"
 echo "load_mem $(attribute load resources_used.mem)"

@@ -113,12 +113,18 @@ fn by_default_a_job_that_fills_the_nodes_disk_is_ended_and_the_others_go_on() {
         let site = Site::with(&[]);
         site.ok(&format!("mkdir node1 && ln -s {} node1/data", sandbox.path("small").display()));
         site.add("node1");
-        let modest = site.start_gated("modest");
+        let modest = site.submit(
+            "modest",
+            "",
+            &format!("head -c 2M /dev/zero >$TMPDIR/file; echo >$PBS_O_WORKDIR/begun; {}", until("go")),
+        );
+        site.await_file("begun");
         for (name, target, what) in [("tmp", ">$TMPDIR/file", "TMPDIR"), ("chatty", "", "output")] {
             let id = site.submit(name, "", &format!("head -c 100M /dev/zero {target}; sleep 60"));
             assert_killed(&site, name, &id, 281, &format!("job killed: its {what} of "));
         }
-        modest.finish(0);
+        site.write("go", "");
+        assert_eq!(site.exit_status(&modest), 0);
         assert_eq!(site.output_of("next", "", "echo fine"), "fine");
     });
 }

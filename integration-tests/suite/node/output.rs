@@ -98,3 +98,25 @@ fn qpeek_shows_what_is_there_and_follows_to_the_end() {
     cluster.await_state(&id, "F");
     assert_eq!(cluster.refused(&format!("qpeek {id}")).0, 35);
 }
+
+#[test]
+fn two_names_for_one_file_get_the_output_and_then_the_errors() {
+    let cluster = Cluster::start();
+    cluster.ok("mkdir sub; echo old >log; qsub -W block=true -o log -e sub/../log -- /bin/sh -c 'echo out; echo err >&2'");
+    assert_eq!(cluster.read("log"), "out\nerr\n");
+}
+
+#[test]
+fn patterns_stage_any_names_from_any_folder_and_folders_keep_their_mode() {
+    let cluster = Cluster::start();
+    cluster.ok(r"mkdir -p 'job[1]' results; cd 'job[1]'; mkdir -m 775 many.out; touch $'caf\351.out' $'\351' .hidden.out; cd many.out; touch $(seq 1100)");
+    cluster.exit_status(&cluster.submit(
+        "job",
+        "-d 'job[1]' -W \"stageout=*.out@localhost:$PWD/results/\"",
+        "true",
+    ));
+    assert_eq!(
+        cluster.ok("find results -type f | wc -l; stat -c %a results/many.out; ls -A 'job[1]' | wc -l"),
+        "1101\n775\n2"
+    );
+}

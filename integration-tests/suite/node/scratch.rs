@@ -154,3 +154,26 @@ fn links_that_a_job_plants_lead_to_nothing_outside() {
     assert_says(site.await_state(&id, "H")["comment"].as_str().unwrap(), "cannot make");
     assert_eq!(site.ok("stat -c %U precious precious/*; cat precious/file"), "root\nroot\nkept");
 }
+
+#[test]
+fn a_job_that_takes_too_much_loses_its_own_files_and_not_older_ones() {
+    let site = site_with("scratch_local = { root = '$PWD/local', size = '10mb' }");
+    let older = leave(&site, "older", "scratch_local=2mb", 2);
+    let hog =
+        site.submit("hog", "-l scratch_local=1mb", "echo $SCRATCHDIR; fallocate -l 12M $SCRATCHDIR/file");
+    assert_killed(&site, "hog", &hog, 281, "job killed: scratch_local");
+    assert!(exists(&older) && !exists(site.read("hog.out").trim()));
+}
+
+#[test]
+fn what_a_lost_run_leaves_is_named_and_ages_from_its_end() {
+    let site = site_with("leftover_lifetime = '1:00:00'\nscratch_local.root = '$PWD/local'");
+    let script = "touch $SCRATCHDIR/checkpoint; echo $PPID >$PBS_O_WORKDIR/supervisor; sleep 300";
+    let id = site.submit("job", "-r n -l scratch_local=1mb", script);
+    let supervisor = process_in(&site, "supervisor");
+    site.ok("touch -d yesterday local/.qorum/*");
+    supervisor.kill();
+    assert_says(site.await_state(&id, "F")["comment"].as_str().unwrap(), "scratch files are left in node1:");
+    site.output_of("next", "-l scratch_local=1mb", "true");
+    site.ok("ls local/*/*/checkpoint");
+}

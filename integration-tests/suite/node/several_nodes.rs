@@ -114,3 +114,41 @@ fn a_script_starts_only_once_every_sister_is_ready() {
     assert_eq!(site.job(&job.id)["exec_host"], "node1/0+node3/0");
     assert_eq!(site.node("node2")["state"], "offline");
 }
+
+#[test]
+fn a_trap_can_still_reach_an_idle_sister_and_what_that_leaves_is_told() {
+    let cluster = three_nodes();
+    let script = "cd $PBS_O_WORKDIR; trap 'sleep 0.3; pbs_remsh node02 touch \\$SCRATCHDIR/left; exit' TERM
+                  echo >begun; while :; do sleep 0.1; done";
+    cluster.ok("qmgr -c 'set queue workq kill_delay = 80'");
+    let id = cluster.submit("job", "-l select=2:scratch_local=1mb -l place=scatter", script);
+    cluster.await_file("begun");
+    cluster.ok(&format!("qdel {id}"));
+    cluster.exit_status(&id);
+    assert_says(&cluster.comment(&id), "scratch files are left in node02:");
+}
+
+#[test]
+fn once_the_script_has_ended_sisters_stop_and_their_loss_repeats_nothing() {
+    let site = Site::with(&["node2", "node3"]);
+    site.write(
+        "epilogue",
+        "#!/bin/sh\nuntil [ -e \"$0.go\" ]; do [ -e \"$0\" ] && sleep 0.05 || exit; done\n",
+    );
+    site.ok("chmod 755 epilogue");
+    site.add_with("node1", "epilogue = '$PWD/epilogue'\nscript_time_limit = '80'");
+    let script = format!(
+        "cd $PBS_O_WORKDIR; echo >>runs; pbsdsh -o -n 1 sh -c 'echo $$ >$PBS_O_WORKDIR/task; exec sleep 300'; echo >begun; {}",
+        until("go")
+    );
+    let id = site.submit("job", &format!("{SPREAD} -v PATH"), &script);
+    let task = process_in(&site, "task");
+    site.await_file("begun");
+    site.kill("node3");
+    site.write("go", "");
+    site.await_state(&id, "E");
+    eventually("the task is stopped", || !task.is_running());
+    site.reboot("node3");
+    site.write("epilogue.go", "");
+    assert_eq!((site.exit_status(&id), site.read("runs")), (0, "\n".into()));
+}

@@ -70,3 +70,17 @@ fn the_running_subjobs_of_an_array_are_signalled_together() {
     cluster.await_state(&array.id, "F");
     assert_eq!([1, 2].map(|index| cluster.job(&array.subjob(index).id)["Exit_status"].clone()), [265, 265]);
 }
+
+#[test]
+fn a_suspended_job_that_is_woken_is_stopped_again() {
+    let cluster = Cluster::start();
+    let job = cluster.start_gated("job");
+    let pid = job.runs()[0];
+    let is_stopped = || cluster.ok(&format!("grep -o 'State:..' /proc/{pid}/status")).ends_with('T');
+    cluster.ok(&format!("qsig -s suspend {}", job.id));
+    eventually("it is stopped", is_stopped);
+    cluster.ok(&format!("kill -CONT {pid}"));
+    eventually("it is stopped again", is_stopped);
+    cluster.ok(&format!("qsig -s resume {}", job.id));
+    job.finish(0);
+}

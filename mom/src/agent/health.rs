@@ -8,6 +8,7 @@ use tokio::sync::watch;
 use crate::{clock, disk::Room, site::Site, site_script::Script};
 
 const LEAST_FREE_BYTES: u64 = 256 << 10;
+const LEAST_FREE_FILES: u64 = 16;
 const SCRIPT_PAUSE: Duration = Duration::from_millis(50);
 
 pub struct Health {
@@ -41,6 +42,9 @@ impl Health {
     pub fn change(&mut self) -> Option<String> {
         let mut folders = [self.site.spool(), self.site.tmp(), self.site.run_dir.clone()].into_iter();
         let lack = folders.find_map(|folder| match Room::at(&folder) {
+            Ok(room) if room.free_files.is_some_and(|files| files < LEAST_FREE_FILES) => {
+                Some(format!("the disk of {} can take no more files", folder.display()))
+            }
             // Some file systems, such as ramfs, have no size.
             Ok(room) if room.free_bytes >= LEAST_FREE_BYTES || room.total_bytes == 0 => None,
             Ok(_) => Some(format!("the disk of {} is full", folder.display())),

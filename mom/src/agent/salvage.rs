@@ -5,6 +5,7 @@ use std::{
     fs, io,
     os::unix::net::UnixStream,
     path::Path,
+    sync::mpsc,
     thread,
     time::{Duration, Instant},
 };
@@ -103,9 +104,20 @@ fn settle(site: &Site, slot: Slot, boot_id: &str, record: &Record) -> Option<End
     // Before the End is reported, and its CPUs and GPUs go to another job.
     site.cgroups.remove(slot);
     disk::remove_as_owner(&site.tmpdir(run));
+    finish_scratch(site, &assignment.job, &mut end);
     Spool { site, slot }.keep_undelivered(&assignment.job, run, &mut end);
     let _ = record.write(&RunProgress { run: assignment.run, leader: None, end: Some(end.clone()) });
     Some(end)
+}
+
+/// A shared file system that hangs must not hold up the node.
+fn finish_scratch(site: &Site, job: &str, end: &mut End) {
+    for root in site.scratch.iter().cloned() {
+        let ((sender, left), its_site, job) = (mpsc::channel(), site.clone(), job.to_owned());
+        thread::spawn(move || sender.send(root.finish_lost(&its_site, &job)));
+        let note = left.recv_timeout(KILL_PATIENCE).ok().flatten().map(|path| site.note_of_scratch(&path));
+        note.filter(|note| !end.note.contains(note)).inspect(|note| end.add_note(note));
+    }
 }
 
 fn family<'a>(tree: &'a ProcessTree, head: &'a Process) -> impl Iterator<Item = &'a Process> {

@@ -2,7 +2,7 @@
 
 use std::{
     fs,
-    path::PathBuf,
+    path::{Path, PathBuf},
     thread,
     time::{Duration, SystemTime},
 };
@@ -10,7 +10,7 @@ use std::{
 use qorum_common::connection::Connection;
 use qorum_proto::{Consult, consult, request::Body, scratch::Kind};
 
-use super::{Marker, Root, remove_whole};
+use super::{Folder, Marker, Root, remove_whole};
 use crate::{disk::Room, site::Site};
 
 const LOCK_ATTEMPTS: usize = 20;
@@ -50,12 +50,23 @@ impl Root {
     /// Removes leftovers that have had their time, and then the oldest until a job that is about to start
     /// has `wanted` bytes, and the running ones what they were promised.
     pub fn sweep(&self, site: &Site, wanted: u64, starting: Option<&str>) {
+        self.sweep_after(site, wanted, starting, None);
+    }
+
+    /// The folder with the marker `culprit` is the first to go.
+    pub(super) fn sweep_after(
+        &self,
+        site: &Site,
+        wanted: u64,
+        starting: Option<&str>,
+        culprit: Option<&Path>,
+    ) {
         let mut found = self.all_markers();
         let is_own = |found: &Found| {
             starting.is_some_and(|job| found.path.to_string_lossy().ends_with(&format!(":{job}")))
         };
         found.retain(|found| !is_own(found));
-        found.sort_by_key(|found| found.ended);
+        found.sort_by_key(|found| (Some(&*found.path) != culprit, found.ended));
         let mut taken = found.iter().map(Found::bytes).fold(wanted, u64::saturating_add);
         for Found { path, bytes, ended } in found {
             let Some(ended) = ended else { continue };
@@ -69,6 +80,19 @@ impl Root {
                 taken = taken.saturating_sub(bytes);
             }
         }
+    }
+
+    /// Does what the supervisor of a lost run would have done. Gives the folder, if something is left in it.
+    pub fn finish_lost(&self, site: &Site, job: &str) -> Option<PathBuf> {
+        let is_its = |path: &PathBuf| path.to_string_lossy().ends_with(&format!(":{job}"));
+        let path = fs::read_dir(self.markers()).ok()?.flatten().map(|entry| entry.path()).find(is_its)?;
+        let marker = Marker::open(path, false).ok()?;
+        let (path, bytes) = (self.folder(marker.names()?.0, job), marker.bytes());
+        if self.kind() == Kind::Shared {
+            // Another run may be using it, so it only starts to age from now.
+            return marker.set_bytes(bytes).ok().and(None);
+        }
+        Folder { root: self.clone(), path: path.clone(), bytes, marker }.finish(site).then_some(path)
     }
 
     fn discard(&self, site: &Site, marker: &Marker) -> bool {

@@ -148,10 +148,11 @@ impl Folder {
         }
         let left = disk::used_bytes(&self.path).unwrap_or(self.bytes);
         let _ = self.marker.set_bytes(left);
-        drop(self.marker);
+        let Marker { path: marker, file } = self.marker;
+        drop(file);
         // It may have taken space that was promised to others.
         if left > self.bytes && self.root.kind() != Kind::Shared {
-            self.root.sweep(site, 0, None);
+            self.root.sweep_after(site, 0, None, Some(&marker));
         }
         self.path.exists()
     }

@@ -109,11 +109,14 @@ impl Supervisor {
 
     fn deliver(&mut self, job: &mut Job, end: &mut End) {
         tell_the_untold(job);
-        let mut last_delivered = None;
+        let (mut last_delivered, is_emptied) = (None, self.empty_errors_first(job));
         for Output { stream, file, plan, in_place } in mem::take(&mut job.outputs) {
             let is_dropped = plan.is_dropped_on_success && end.exit_status == 0;
             let place = plan.destination.unwrap_or_default();
-            let request = job.request(stream, last_delivered.as_ref() == Some(&place));
+            let request = job.request(
+                stream,
+                last_delivered.as_ref() == Some(&place) || (is_emptied && stream == Stream::Error),
+            );
             let delivered = match in_place {
                 Some(path) if is_dropped => {
                     self.as_owner(job, move |_| _ = path.is_file() && fs::remove_file(path).is_ok())
@@ -129,6 +132,21 @@ impl Supervisor {
                 Err(error) => end.add_note(&format!("cannot write {}: {error:#}", shown(&place))),
             }
         }
+    }
+
+    /// Two paths that end alike may be one file. Appending the errors is right either way, once that is empty.
+    fn empty_errors_first(&mut self, job: &mut Job) -> bool {
+        let places = job.outputs.iter().filter(|it| it.in_place.is_none() && !it.plan.is_dropped_on_success);
+        let places: Vec<HostPath> = places.filter_map(|output| output.plan.destination.clone()).collect();
+        let [output, errors] = &places[..] else { return false };
+        let is_alike =
+            output != errors && path_of(&output.path).file_name() == path_of(&errors.path).file_name();
+        let request = job.request(Stream::Error, false);
+        is_alike
+            && self
+                .null
+                .try_clone()
+                .is_ok_and(|nothing| self.copy_output(job, nothing, errors, request).is_ok())
     }
 
     fn copy_output(
@@ -198,7 +216,7 @@ impl Supervisor {
             if (folder.root.kind() != Kind::Shared || has_say_over_shared)
                 && self.patiently(job, REMOVAL_PATIENCE, move |_| folder.finish(&site)).unwrap_or(true)
             {
-                end.add_note(&format!("scratch files are left in {}:{}", self.site.node, path.display()));
+                end.add_note(&self.site.note_of_scratch(&path));
             }
         }
     }

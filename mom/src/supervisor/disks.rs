@@ -103,9 +103,11 @@ impl Area {
         {
             return Some(killed_for(self.name, Size::in_kb(used), Size::in_kb(limit)));
         }
-        let free = short.filter(|_| self.limit.is_none())?.free_bytes;
-        // On a disk that is quite full, nothing can grow.
-        let is_growing = used > before && (before > 0 || free < HARMLESS_BYTES);
+        let room = short.filter(|_| self.limit.is_none())?;
+        let free = room.free_bytes;
+        // On a disk that is quite full nothing can grow, so one that filled between looks is judged by size.
+        let is_growing =
+            used > before && (before > 0 || (free < HARMLESS_BYTES && used > room.reserve_bytes()));
         let [shown, left] = [used, free].map(Size::in_kb);
         (used > free.max(HARMLESS_BYTES) && is_growing).then(|| {
             format!(

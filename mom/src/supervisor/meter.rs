@@ -103,6 +103,10 @@ impl Meter {
         let usage = &mut self.usage;
         usage.cput_millis = usage.cput_millis.max(clock::millis(cgroup.cpu().unwrap_or_default().max(cpu)));
         usage.mem_bytes = usage.mem_bytes.max(mem_bytes);
+        if cgroup.has(Controller::Memory) {
+            // A process's own peak includes the files that it has mapped, which may be cached for others.
+            usage.mem_bytes = usage.mem_bytes.min(cgroup.limits.mem_bytes);
+        }
     }
 
     /// `vmem` is never shown below `mem`, which a short job's would be, since only samples see it.

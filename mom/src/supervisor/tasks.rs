@@ -17,7 +17,7 @@ use nix::{
     sys::signal::{Signal, killpg},
     unistd::Pid,
 };
-use qorum_proto::{Task, call, traffic};
+use qorum_proto::{Call, Task, call, traffic};
 
 use super::{
     Supervisor,
@@ -63,14 +63,22 @@ impl Tasks {
 }
 
 impl Supervisor {
-    pub(super) fn serve_calls(&mut self, job: &mut Job, may_start: bool) {
-        while let Some((call, stream)) = job.calls.pop_front() {
+    pub(super) fn serve_calls(&mut self, job: &mut Job, may_start: bool, is_suspended: bool) {
+        // Nodes stop and go on at different moments, so the tasks that the job itself asks for wait.
+        let nodefile =
+            if is_suspended && !job.calls.is_empty() { job.launch.nodefile.clone() } else { String::new() };
+        let waits = |call: &Call, kind: &call::Kind| {
+            matches!(kind, call::Kind::Task(Task { terminal: None, .. }))
+                && nodefile.lines().any(|node| node == call.host)
+        };
+        job.calls.retain(|(call, _)| call.kind.is_some());
+        while let Some((call, stream)) = job.take_call(|call, kind| !waits(call, kind)) {
             self.callers.retain(|thread| !thread.is_finished());
             let served = match call.kind {
                 _ if self.callers.len() >= MOST_CALLERS => {
                     Err(anyhow::anyhow!("the job has {MOST_CALLERS} calls in progress on that node"))
                 }
-                Some(call::Kind::Task(task)) if may_start => {
+                Some(call::Kind::Task(task)) if may_start && !is_suspended => {
                     self.start_task(job, &task, &stream).map(|started| {
                         if let (Some(pid), control) = started {
                             job.tasks.running.insert(pid, control);

@@ -45,7 +45,7 @@ const UNKILLABLE_AFTER: Duration = Duration::from_secs(10);
 /// The end of an interactive job whose terminal is gone.
 pub fn hang_up(reason: &str) -> Kill {
     let exit_status = Some(exit_status::signalled(Signal::SIGHUP as i32));
-    Kill { reason: format!("job killed: {reason}"), exit_status, delay_seconds: 2, superseded: false }
+    Kill { reason: format!("job killed: {reason}"), exit_status, delay_seconds: 2, ..Kill::default() }
 }
 
 struct Watch {
@@ -58,6 +58,8 @@ struct Watch {
     expects_oom_until: Option<Duration>,
     suspended_since: Option<Duration>,
     last_notice: u64,
+    /// For a sister: the script may still send it tasks, to tidy up with.
+    awaits_script: bool,
     /// Set once the job is on its way out: when the next SIGKILL is due.
     kill_at: Option<Duration>,
     killing_since: Option<Duration>,
@@ -83,6 +85,7 @@ impl Watch {
             job.tell_owner(&line);
             self.verdict = Some((exit_status, line));
         }
+        self.awaits_script = false;
         self.terminate(delay);
     }
 
@@ -199,6 +202,7 @@ impl Supervisor {
             expects_oom_until: None,
             suspended_since: None,
             last_notice: 0,
+            awaits_script: job.launch.is_sister,
             kill_at: None,
             killing_since: None,
             verdict: None,
@@ -230,8 +234,8 @@ impl Supervisor {
     fn wait_for_processes(&mut self, job: &mut Job, watch: &mut Watch) -> bool {
         loop {
             self.obey(job, watch);
-            self.serve_calls(job, watch.killing_since.is_none() && watch.suspended_since.is_none());
-            if !watch.reap(job) && (!job.launch.is_sister || watch.kill_at.is_some()) {
+            self.serve_calls(job, watch.killing_since.is_none(), watch.suspended_since.is_some());
+            if !watch.reap(job) && (!watch.awaits_script || watch.killing_since.is_some()) {
                 return true;
             }
             let now = clock::since_boot();
@@ -280,6 +284,10 @@ impl Supervisor {
     }
 
     fn look(&mut self, job: &mut Job, watch: &mut Watch, now: Duration) {
+        if watch.suspended_since.is_some() {
+            // Its owner may have woken it.
+            process_tree::stop_descendants();
+        }
         watch.meter.look(self.cgroup(), watch.in_shm);
         watch.judge(job, self.cgroup());
         let usage = Some(watch.meter.report(watch.walltime(job, now)));
@@ -338,6 +346,7 @@ impl Supervisor {
                 job.leader.inspect(|leader| _ = nix::sys::signal::kill(*leader, Signal::SIGHUP));
             }
             watch.terminate(delay);
+            watch.awaits_script &= kill.script_may_run;
         }
         match (job.steer.is_suspended && watch.kill_at.is_none(), watch.suspended_since) {
             (true, None) => {
@@ -362,7 +371,10 @@ impl Supervisor {
         for notice in mem::take(&mut job.steer.notices).into_iter().filter(|_| !job.launch.is_sister) {
             if notice.number > watch.last_notice {
                 watch.last_notice = notice.number;
-                notice.kind.into_iter().for_each(|kind| give_notice(job, kind));
+                let wakes = |kind: &_| {
+                    watch.suspended_since.is_some() && *kind == notice::Kind::Signal(Signal::SIGCONT as u32)
+                };
+                notice.kind.into_iter().filter(|kind| !wakes(kind)).for_each(|kind| give_notice(job, kind));
             }
         }
     }

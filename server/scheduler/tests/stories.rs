@@ -3,12 +3,15 @@
 use std::collections::BTreeSet;
 
 use proptest::{prelude::*, test_runner::RngSeed};
-use qorum_common::job_id::JobId;
-use qorum_proto::{Object, StartRuns, command, end::Outcome, manage::Verb};
+use qorum_common::{
+    attribute::{job, server},
+    job_id::JobId,
+};
+use qorum_proto::{Object, StartRuns, command, end::Outcome, job_action, manage::Verb};
 use qorum_scheduler::{Explainer, UpNodes, schedule};
 use qorum_state::{
     Event, State,
-    testing::{Site, alteration, deletion, management, request, submission},
+    testing::{Site, alteration, change_jobs, deletion, management, request, submission},
 };
 
 fn all_up(site: &Site) -> UpNodes {
@@ -23,7 +26,10 @@ fn pass(site: &mut Site) -> Vec<String> {
         starts.iter().map(|start| format!("{}:{}", id(start.sequence, start.index), start.nodes.join("+")));
     let (shown, before): (Vec<String>, usize) = (shown.collect(), site.events.len());
     site.apply(command::Kind::StartRuns(StartRuns { starts }));
-    assert_eq!(site.events.len() - before, shown.len());
+    assert_eq!(
+        site.events[before..].iter().filter(|event| matches!(event, Event::Started(_))).count(),
+        shown.len()
+    );
     shown
 }
 
@@ -112,20 +118,66 @@ fn a_long_deletion_holds_up_only_the_jobs_that_it_could_reach() {
     }
 }
 
+#[test]
+fn priority_reorders_only_its_owners_jobs() {
+    let mut site = Site::with_nodes(1, 5);
+    for (user, priority) in [("ana", 0), ("ben", -5), ("ana", 9), ("cho", 1000), ("ana", 0)] {
+        site.qsub(user, &format!("Priority={priority}"));
+    }
+    assert_eq!(pass(&mut site), ["2:n1", "3:n1", "1:n1", "4:n1", "5:n1"]);
+}
+
+#[test]
+fn one_pass_takes_no_more_licences_than_there_are() {
+    let mut site = Site::with_nodes(1, 4);
+    site.must("root", management(Verb::Create, Object::Resource, "seats", "type=float flag=q"));
+    site.must("root", management(Verb::Set, Object::Server, "", "resources_available.seats=0.3"));
+    let jobs = [(); 4].map(|()| site.qsub("ana", "l.seats=0.1"));
+    assert_eq!(pass(&mut site).len(), 3);
+    assert_eq!(
+        comment(&site, jobs[3]),
+        "Not Running: Insufficient amount of server resource: seats (needs 0.1, 0 of 0.3 free)"
+    );
+    site.end(jobs[0], Outcome::Exited, 0);
+    assert_eq!(pass(&mut site), ["4:n1"]);
+}
+
+#[test]
+fn a_grouped_job_waits_for_one_group_to_have_room() {
+    let mut site = Site::with_nodes(4, 1);
+    for (nodes, cluster) in [("n1 n3", "east"), ("n2 n4", "west")] {
+        site.must(
+            "root",
+            management(Verb::Set, Object::Node, nodes, &format!("resources_available.cluster={cluster}")),
+        );
+    }
+    let [first, _] = ["l.host=n1", "l.host=n2"].map(|words| site.qsub("ana", words));
+    let grouped = site.qsub("ana", "l.select=2 l.place=group=cluster");
+    assert_eq!(pass(&mut site).len(), 2);
+    assert_eq!(
+        comment(&site, grouped),
+        "Not Running: Not enough free nodes available in one cluster (room for 1 of 2 chunks)"
+    );
+    site.end(first, Outcome::Exited, 0);
+    assert_eq!(pass(&mut site), ["3:n1+n3"]);
+}
+
 #[derive(Clone, Debug)]
 enum Step {
     Submit(String),
     Delete(String, bool),
     Alter(String, String),
     Manage(Verb, Object, String, String),
+    Place(String, job_action::Kind),
     End(usize, Outcome),
     Schedule,
 }
 
 fn step() -> impl Strategy<Value = Step> {
-    let request =
-        "(l.ncpus=[0-4]|l.select=[1-3]:ncpus=[1-3](\\+1:mem=[1-6]gb)?( l.place=(pack|scatter|excl))?)?";
-    let extras = "( array_indices_submitted=1-[1-6]( max_run_subjobs=[12])?)?( Hold_Types=u)?( Rerunable=n)?";
+    let request = "(l.ncpus=[0-4]|l.select=[1-3]:ncpus=[1-3](\\+1:mem=[1-6]gb)?( l.place=(pack|scatter|excl|group=cluster))?|l.nodes=[12]:ppn=[12]:widgets=[01])?( l.seats=[1-3])?";
+    let extras = "( array_indices_submitted=1-[1-6]( max_run_subjobs=[12])?)?( Hold_Types=u)?( Rerunable=n)?\
+                  ( depend=(on:1|(after|afterok|afternotok|afterany|beforeok):[1-9](\\[2\\])?))?\
+                  ( Execution_Time=1[0-3]00)?( Priority=[12])?( Mail_Points=abej)?";
     let ids = "([1-9](\\[([1-3]|2-5)?\\])? ){1,3}";
     let outcome =
         prop::sample::select(&[Outcome::Exited, Outcome::Exited, Outcome::NotLaunched, Outcome::Lost][..]);
@@ -133,9 +185,12 @@ fn step() -> impl Strategy<Value = Step> {
     prop_oneof![
         4 => (request, extras).prop_map(|(request, extras)| Step::Submit(request + &extras)),
         1 => (ids, any::<bool>()).prop_map(|(ids, force)| Step::Delete(ids, force)),
-        2 => (ids, prop_oneof![request, "Hold_Types[+-]=u|l.walltime(=[1-9])?|Resource_List|Job_Name(=x)?"]).prop_map(|(ids, words)| Step::Alter(ids, words)),
+        2 => (ids, prop_oneof![request, "Hold_Types[+-]=u|l.walltime(=[1-9])?|Resource_List|Job_Name(=x)?|depend(=afterany:[1-9])?|Priority=3"]).prop_map(|(ids, words)| Step::Alter(ids, words)),
         1 => (verb.clone(), "n[1-4]", "state=(free|offline)").prop_map(|(verb, name, words)| Step::Manage(verb, Object::Node, name, words)),
-        1 => (verb, "workq|other", "queue_type=e enabled=t started=[tf]").prop_map(|(verb, name, words)| Step::Manage(verb, Object::Queue, name, words)),
+        1 => (verb.clone(), "workq|other", "queue_type=e enabled=t started=[tf]").prop_map(|(verb, name, words)| Step::Manage(verb, Object::Queue, name, words)),
+        1 => (ids, "workq|other").prop_map(|(ids, queue)| Step::Place(ids, job_action::Kind::Destination(queue))),
+        1 => ("[1-9]", "[1-9]").prop_map(|(id, other)| Step::Place(id, job_action::Kind::SwapWith(other))),
+        1 => (verb.clone(), "seats|widgets", "type=long flag=(q|nh)").prop_map(|(verb, name, words)| Step::Manage(verb, Object::Resource, name, words)),
         4 => (any::<usize>(), outcome).prop_map(|(which, outcome)| Step::End(which, outcome)),
         4 => Just(Step::Schedule),
     ]
@@ -149,6 +204,7 @@ fn take(site: &mut Site, step: Step) {
         Step::Manage(verb, object, name, words) => {
             drop(site.ask("root", management(verb, object, &name, &words)))
         }
+        Step::Place(ids, action) => drop(site.ask("ana", change_jobs(&ids, action))),
         Step::End(which, outcome) => {
             let running: Vec<JobId> =
                 site.state.jobs.iter().filter(|job| job.execution.is_some()).map(|job| job.id).collect();
@@ -157,7 +213,14 @@ fn take(site: &mut Site, step: Step) {
             }
         }
         Step::Schedule => {
-            pass(site);
+            site.settle();
+            let started = pass(site);
+            // A start may free the jobs that waited for it.
+            if !started.is_empty()
+                && site.state.jobs.iter().any(|job| job.attributes.get(job::DEPEND).is_some())
+            {
+                return;
+            }
             assert_eq!(pass(site), [""; 0], "one pass starts all that can start");
         }
     }
@@ -170,12 +233,24 @@ proptest! {
     #[test]
     fn random_work_keeps_every_promise(steps in prop::collection::vec(step(), 0..60)) {
         let mut site = Site::with_nodes(3, 4);
+        site.must("root", management(Verb::Create, Object::Resource, "seats", "type=long flag=q"));
+        site.must("root", management(Verb::Create, Object::Resource, "widgets", "type=long flag=nh"));
+        site.must("root", management(Verb::Set, Object::Server, "", "resources_available.seats=4"));
+        site.must("root", management(Verb::Set, Object::Node, "n1 n2", "resources_available.widgets=2 resources_available.cluster=a"));
         for step in steps {
             take(&mut site, step);
             // Loading derives every index and load from the jobs alone.
             let mut reloaded = State::default();
             site.state.records().for_each(|record| reloaded.load(record).unwrap());
             prop_assert_eq!(&reloaded, &site.state);
+            let seats = site.state.attributes.resource(server::RESOURCES_AVAILABLE, "seats");
+            prop_assert!(seats.is_none() || site.state.catalogue.find("seats").is_some());
+            for job in site.state.jobs.iter().filter(|job| job.id.index.is_none()) {
+                let mut awaited = site.state.ties.awaited_by(job.id.sequence).peekable();
+                let is_told = !site.state.has_work_due(site.state.time());
+                prop_assert_eq!(job.blocked, awaited.peek().is_some() || site.state.ties.expected(job.id.sequence).is_some());
+                prop_assert!(!is_told || awaited.all(|(_, other)| site.state.is_live(other)), "nobody waits for what is over");
+            }
             for node in site.state.nodes.values() {
                 prop_assert!(node.load.assigned.fits_in(&node.capacity));
                 prop_assert!(!node.load.exclusive || node.jobs.len() == 1);
@@ -185,6 +260,7 @@ proptest! {
         let everything: Vec<String> = (1..site.state.next_sequence).map(|sequence| sequence.to_string()).collect();
         site.ask("ana", deletion(&everything.join(" "), true));
         prop_assert_eq!(&site.state.jobs, &Default::default());
+        prop_assert_eq!((&site.state.ties, &site.state.pools), (&Default::default(), &Default::default()));
         let (mut started, mut finished) = (BTreeSet::new(), BTreeSet::new());
         for event in &site.events {
             match event {

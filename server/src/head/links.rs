@@ -90,7 +90,7 @@ impl Links {
         let jobs = state.nodes.get(&name).into_iter().flat_map(|node| node.jobs.keys());
         for job in jobs.filter_map(|id| state.jobs.get(*id)).filter(|job| job.is_held_by(&name)) {
             let run = job.run();
-            match (held.remove(&run), state.kill_order(job)) {
+            match (held.remove(&run), state.kill_order_for(job, &name)) {
                 (false, _) if !self.is_same_boot(job, &name) => {
                     self.give_up(job, &name, Outcome::Lost, "the node restarted")
                 }
@@ -148,8 +148,10 @@ impl Links {
         let is_down = |node: &&Node| !node.jobs.is_empty() && self.silence.is_too_long_for_link(&node.name);
         for node in state.nodes.values().filter(is_down).collect::<Vec<_>>() {
             for job in node.jobs.keys().filter_map(|id| state.jobs.get(*id)) {
-                if job.is_held_by(&node.name) && job.first_node().is_some_and(|first| !job.is_held_by(first))
-                {
+                let Some((execution, first)) = job.execution.as_ref().zip(job.first_node()) else { continue };
+                let is_settled =
+                    !job.is_held_by(first) || (execution.has_script_ended && *first != node.name);
+                if job.is_held_by(&node.name) && is_settled {
                     self.give_up(job, &node.name, Outcome::Lost, "it stopped answering");
                 }
             }
@@ -181,8 +183,14 @@ impl Links {
         let run = Run::from(sample.run.unwrap_or_default());
         let job = state.jobs.get(run.job).filter(|job| job.run() == run && job.is_held_by(node));
         let Some((job, first)) = job.and_then(|job| Some((job, job.first_node()?))) else { return };
+        let has_exited = sample.exit_status.is_some();
         self.samples.insert(run.job, node, sample);
         if node == first {
+            if has_exited
+                && job.execution.as_ref().is_some_and(|it| it.holders.len() > 1 && !it.has_script_ended)
+            {
+                self.proposals.push(command::Kind::ScriptEnded(run.into()));
+            }
             self.enforce_cput(job, first);
         } else if let Some(missing) = self.gathering.get_mut(&run.job)
             && missing.remove(node)

@@ -76,9 +76,13 @@ impl Target {
 }
 
 impl State {
+    pub fn has_bulk_in_progress(&self) -> bool {
+        !self.bulks.is_empty()
+    }
+
     /// Whether a `ContinueBulk` at this time would have something to do.
     pub fn has_work_due(&self, now: i64) -> bool {
-        !self.bulks.is_empty()
+        self.has_bulk_in_progress()
             || !self.ties.news.is_empty()
             || self.jobs.due(now).is_some()
             || self.outbox.has_digests_due(now)

@@ -72,6 +72,10 @@ impl State {
                 return;
             }
             ending.exit_status = Some(exit_status::KILLED);
+            if let Some(node) = job.first_node().filter(|_| !job.interactive) {
+                ending.note =
+                    format!("any output that does not arrive is kept in the folder undelivered on {node}");
+            }
         }
         let id = job.id;
         // With no other holder, finishing it copies nothing.

@@ -33,6 +33,7 @@ impl State {
         let mut kill = Kill {
             delay_seconds: self.kill_delay(job),
             superseded: execution.is_superseded,
+            script_may_run: execution.verdict.is_none() && !execution.has_script_ended,
             ..Kill::default()
         };
         let Some(verdict) = &execution.verdict else { return job.deleted_by.is_some().then_some(kill) };
@@ -41,6 +42,29 @@ impl State {
             kill.exit_status = (verdict.outcome() == Outcome::Exited).then_some(verdict.exit_status);
         }
         Some(kill)
+    }
+
+    /// The same for one node.
+    pub fn kill_order_for(&self, job: &Job, node: &Name) -> Option<Kill> {
+        let is_done = job.execution.as_ref()?.has_script_ended && job.first_node() != Some(node);
+        self.kill_order(job)
+            .or(is_done.then(|| Kill { delay_seconds: self.kill_delay(job), ..Kill::default() }))
+    }
+
+    pub(crate) fn end_script(&mut self, run: Run, events: &mut Vec<Event>) {
+        let is_news = |job: &&Arc<Job>| {
+            job.run() == run && job.execution.as_ref().is_some_and(|it| !it.has_script_ended)
+        };
+        let Some(job) = self.jobs.get(run.job).filter(is_news).cloned() else { return };
+        let job = self.change_run(&job, |execution| execution.has_script_ended = true);
+        let holders = job.execution.iter().flat_map(|execution| execution.holders.keys());
+        for node in holders.filter(|node| job.first_node() != Some(node)) {
+            events.extend(self.kill_order_for(&job, node).map(|kill| Event::Kill {
+                node: node.clone(),
+                run,
+                kill,
+            }));
+        }
     }
 
     /// To every node that still holds the run.
@@ -68,7 +92,11 @@ impl State {
             execution.used.get_or_insert_default().add(&usage, is_first);
         }
         // A sister has no status of its own: it ends quietly when told to, and otherwise with a fault.
-        let is_quiet = !is_first && end.outcome() == Outcome::Exited && end.exit_status == 0;
+        let is_quiet = !is_first
+            && match end.outcome() {
+                Outcome::Exited => end.exit_status == 0,
+                Outcome::Lost | Outcome::NotLaunched => execution.has_script_ended,
+            };
         match end.outcome() {
             Outcome::NotLaunched => end.note = format!("it could not be launched on {node}: {}", end.note),
             Outcome::Lost => end.note = format!("its run on {node} was lost: {}", end.note),
@@ -77,8 +105,12 @@ impl State {
         }
         shorten(&mut end.note);
         match &mut execution.verdict {
-            None if is_quiet && end.note.is_empty() => {}
-            None if !is_first && old.deleted_by.is_some() => {}
+            None if is_quiet || (!is_first && old.deleted_by.is_some()) => {
+                let parts = [&*execution.remarks, &end.note];
+                execution.remarks =
+                    parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("; ");
+                shorten(&mut execution.remarks);
+            }
             None => {
                 execution.is_superseded |= end.outcome() != Outcome::Exited && old.is_rerunnable();
                 execution.verdict = Some(end);
@@ -97,7 +129,9 @@ impl State {
             Some(_) => {}
         }
         if execution.holders.is_empty() {
-            return self.conclude(old, execution.verdict.unwrap_or_default(), execution.used, events);
+            let mut verdict = execution.verdict.unwrap_or_default();
+            verdict.add_note(&execution.remarks);
+            return self.conclude(old, verdict, execution.used, events);
         }
         let job = self.change_run(&old, |run| *run = execution);
         if !was_settled && job.execution.as_ref().is_some_and(|run| run.verdict.is_some()) {

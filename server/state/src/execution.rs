@@ -18,6 +18,10 @@ pub struct Execution {
     pub is_superseded: bool,
     /// On the nodes that have reported.
     pub used: Option<Usage>,
+    /// What sisters have said that did not decide how it ends.
+    pub remarks: String,
+    /// Known only for a run with sisters, which are stopped then, and whose loss no longer matters.
+    pub has_script_ended: bool,
     pub pace: Pace,
     /// The latest signals and messages, kept for a node that has yet to hear of them.
     pub notices: Vector<Notice>,

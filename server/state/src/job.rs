@@ -72,7 +72,9 @@ impl Job {
         match self {
             Self { ending: Some(_), .. } => JobState::Finished,
             Self { execution: Some(_), deleted_by: Some(_), .. } => JobState::Exiting,
-            Self { execution: Some(run), .. } if run.verdict.is_some() => JobState::Exiting,
+            Self { execution: Some(run), .. } if run.verdict.is_some() || run.has_script_ended => {
+                JobState::Exiting
+            }
             Self { execution: Some(run), .. } if run.pace != Pace::Running => JobState::Suspended,
             Self { execution: Some(_), .. } => JobState::Running,
             Self { deleted_by: None, .. } if self.held || self.blocked => JobState::Held,

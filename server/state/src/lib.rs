@@ -135,6 +135,7 @@ impl State {
                 self.change_cluster(|cluster| cluster.version = raise.version)
             }
             Some(command::Kind::AbandonJob(job)) => self.abandon(job.sequence, events),
+            Some(command::Kind::ScriptEnded(run)) => self.end_script(run.into(), events),
             Some(command::Kind::MailSent(sent)) => self.outbox.forget_through(sent.through),
             None => {}
         }

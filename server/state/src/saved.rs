@@ -151,6 +151,8 @@ impl State {
                     verdict: saved.verdict,
                     is_superseded: saved.is_superseded,
                     used: saved.used,
+                    remarks: saved.remarks,
+                    has_script_ended: saved.has_script_ended,
                     pace: match (saved.is_suspended, saved.is_resuming) {
                         (false, _) => Pace::Running,
                         (true, false) => Pace::Suspended,
@@ -231,6 +233,8 @@ fn save_job(job: &Job) -> SavedJob {
             verdict: execution.verdict.clone(),
             is_superseded: execution.is_superseded,
             used: execution.used.clone(),
+            remarks: execution.remarks.clone(),
+            has_script_ended: execution.has_script_ended,
             is_suspended: execution.pace != Pace::Running,
             is_resuming: execution.pace == Pace::Resuming,
             notices: execution.notices.iter().cloned().collect(),

@@ -80,7 +80,7 @@ fn step() -> impl Strategy<Value = Step> {
     actions.extend(
         [false, true]
             .into_iter()
-            .flat_map(|force| [Kind::Delete(Delete { force }), Kind::Rerun(Rerun { force })]),
+            .flat_map(|force| [Kind::Delete(Delete { force, forget: false }), Kind::Rerun(Rerun { force })]),
     );
     prop_oneof![
         4 => (1..4_u64).prop_map(Step::Start),

@@ -82,7 +82,7 @@ impl Waste {
                 let part = u128::from(resource.kind.number(value.as_bytes())?.unsigned_abs());
                 u64::try_from((part * u128::from(enough?)).div_ceil(total?.into())).ok()
             };
-            let smaller = match resource.name {
+            let smaller = match resource.name.as_str() {
                 NCPUS | MPIPROCS | OMPTHREADS => {
                     shrunk(self.ncpus, usage.ncpus()).map(|count| count.to_string())
                 }

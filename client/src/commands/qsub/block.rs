@@ -48,7 +48,9 @@ fn status(id: &str, job: &Attributes) -> Result<u8, Failure> {
 pub fn never_ran(id: &str, job: &Attributes) -> Failure {
     let comment = job.get(job::COMMENT).unwrap_or(b"Job was deleted").to_str_lossy();
     let message = match comment.split_once(" and terminated by ") {
-        Some((_, user)) => format!("{id} Job to be deleted at request of {user}"),
+        Some((_, rest)) => {
+            format!("{id} Job to be deleted at request of {}", rest.split(';').next().unwrap_or(rest))
+        }
         None => format!("{id} {comment}"),
     };
     Failure::new(DELETED_STATUS, message, "")

@@ -124,7 +124,11 @@ impl Running<'_> {
             Output::Unavailable(ticket, _) => self.answer(ticket, Reply::Unavailable),
             Output::Status(..) => {}
             Output::Orders(link, stamp, orders) => self.send_orders(link, stamp, &orders)?,
-            Output::InteractiveStarted(_) | Output::Mail(_) => {}
+            Output::InteractiveStarted(_) => {}
+            Output::Mail(post) => {
+                self.world.counts.add("letters", post.letters.len() as u64);
+                self.after(10, Timer::Input(Box::new(Input::Mailed(post.through))));
+            }
             Output::CloseLink(link) => {
                 if let Some(to) = self.process.links.remove(&link) {
                     self.world.stream(StreamId { link, from: me, to }, Packet::Closed(link));
