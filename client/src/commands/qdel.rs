@@ -28,7 +28,7 @@ A running job gets SIGTERM, and SIGKILL after its queue's kill_delay.
 In place of ids, selectors. A job must match them all.
   --user USERS     of these users, or of all; without it, only your own
   --queue QUEUE    in this queue
-  --state STATES   in one of Q, H, R, S and E, subjob by subjob; B is the whole of an array that has begun
+  --state STATES   in one of Q, H, W, R, S and E, subjob by subjob; B is the whole of an array that has begun
   --name PATTERN   with a name that matches, as in the shell
   --range A-B      with a number from A to B
   --dry-run        print the ids, and delete nothing

@@ -144,11 +144,14 @@ fn once_the_script_has_ended_sisters_stop_and_their_loss_repeats_nothing() {
     let id = site.submit("job", &format!("{SPREAD} -v PATH"), &script);
     let task = process_in(&site, "task");
     site.await_file("begun");
+    let supervisor: i32 = site.ok("qorum attach -n node3 1 sh -c 'echo $PPID'").parse().unwrap();
+    let supervisor = Seen::of(supervisor).unwrap();
     site.kill("node3");
     site.write("go", "");
     site.await_state(&id, "E");
     eventually("the task is stopped", || !task.is_running());
-    site.reboot("node3");
+    supervisor.kill();
+    site.start("node3");
     site.write("epilogue.go", "");
     assert_eq!((site.exit_status(&id), site.read("runs")), (0, "\n".into()));
 }
