@@ -7,7 +7,7 @@ use std::{
 
 use anyhow::Result;
 use clap::{Parser, Subcommand};
-use qorum_client::{ATTACH, COMMANDS, JOBS, switchboard};
+use qorum_client::{ATTACH, COMMANDS, JOBS, REPORT, switchboard};
 use qorum_common::connection::CallError;
 
 use crate::{
@@ -42,6 +42,8 @@ enum Task {
     Attach,
     #[command(about = JOBS.summary)]
     Jobs,
+    #[command(about = REPORT.summary)]
+    Report,
     /// For PAM on a node: succeed only if the user in PAM_USER has a job running here
     Admit(ConfigFile),
     #[command(name = switchboard::SUBCOMMAND, hide = true)]
@@ -79,7 +81,9 @@ fn perform(task: Option<Task>) -> Result<ExitCode> {
         }
         Some(Task::Local(options)) => return local::run(&options),
         Some(Task::Keeper(shape)) => return local::keeper::run(&shape),
-        Some(Task::Attach | Task::Jobs) => unreachable!("`main` runs it, as it does the PBS commands"),
+        Some(Task::Attach | Task::Jobs | Task::Report) => {
+            unreachable!("`main` runs it, as it does the PBS commands")
+        }
         Some(Task::Admit(file)) => return admit::run(&file),
         Some(Task::Switchboard(file)) => return daemon::run_switchboard(&file).map(|()| ExitCode::SUCCESS),
         Some(Task::Site(task)) => return task.perform(),

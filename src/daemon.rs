@@ -9,7 +9,7 @@ use qorum_client::switchboard;
 use qorum_common::{heads::Heads, identity::Role};
 use tokio::runtime::Runtime;
 
-use crate::site::ConfigFile;
+use crate::{log::Log, site::ConfigFile};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
@@ -41,14 +41,9 @@ pub fn runtime() -> io::Result<Runtime> {
     tokio::runtime::Builder::new_current_thread().enable_all().build()
 }
 
-fn start_log() {
-    // Reporting a failed write would panic, and a full disk must not stop a daemon.
-    tracing_subscriber::fmt().with_writer(io::stderr).log_internal_errors(false).init();
-}
-
 pub fn run_switchboard(file: &ConfigFile) -> Result<()> {
     let (config, credentials) = file.load()?;
-    start_log();
+    Log::start(&config.log);
     let runtime = runtime()?;
     let outcome =
         runtime.block_on(switchboard::run(config, credentials.certificate.identity, qorum_mom::door_of));
@@ -66,12 +61,13 @@ pub fn run(kind: Kind, file: &ConfigFile) -> Result<Infallible> {
         certified.subcommand(),
         kind.subcommand(),
     );
-    start_log();
+    let log = Log::start(&config.log);
     let host = &credentials.certificate.identity.host;
     tracing::info!(host, version = env!("CARGO_PKG_VERSION"), "qorum {} starts", kind.subcommand());
 
     let runtime = runtime()?;
     let failure = runtime.block_on(async {
+        log.follow(file.clone())?;
         let heads = Heads::new(&config, credentials)?;
         let work = async {
             match kind {

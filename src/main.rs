@@ -6,6 +6,7 @@ mod admit;
 mod cli;
 mod daemon;
 mod local;
+mod log;
 mod site;
 
 use std::{
@@ -23,7 +24,7 @@ use nix::{
         stat::Mode,
     },
 };
-use qorum_client::{ATTACH, COMMANDS, JOBS};
+use qorum_client::{ATTACH, COMMANDS, JOBS, REPORT};
 
 /// In place of Rust's own start, which reads `/proc/self/maps` to explain a stack overflow: that is a
 /// twentieth of a `qsub`. The rest of what it does is done here.
@@ -55,6 +56,7 @@ fn run() -> ExitCode {
         Some(command) => command.run,
         None if first == "attach" => ATTACH.run,
         None if first == "jobs" => JOBS.run,
+        None if first == "report" => REPORT.run,
         None if first == "supervisor" => qorum_mom::supervise,
         None => return cli::run(),
     };

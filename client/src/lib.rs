@@ -42,13 +42,15 @@ macro_rules! commands {
 }
 
 pub const COMMANDS: &[Command] = commands![
-    qsub, qstat, qdel, qhold, qrls, qalter, qmove, qorder, qselect, qsig, qmsg, qrerun, qpeek, pbsnodes,
-    qmgr, pbsdsh, pbs_tmrsh, pbs_remsh
+    qsub, qstat, qdel, qhold, qrls, qalter, qmove, qorder, qselect, qsig, qmsg, qrerun, qpeek, qextend,
+    tracejob, pbsnodes, qmgr, qenable, qdisable, qstart, qstop, qrun, qterm, pbsdsh, pbs_tmrsh, pbs_remsh
 ];
 /// `qorum attach`, which has no link of its own.
 pub const ATTACH: &Command = &commands![attach][0];
-/// `qorum jobs`, which has none either.
+/// `qorum jobs` and `qorum report`, which have none either.
 pub const JOBS: &Command = &commands![jobs][0];
+
+pub const REPORT: &Command = &commands![report][0];
 
 /// What `--version` prints: two lines, each with its line end.
 pub fn version_text() -> String {

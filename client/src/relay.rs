@@ -104,7 +104,8 @@ impl Relay {
             Ok(account) => account,
             Err(refusal) => return self.refuse(&mut writer, refusal).await,
         };
-        let forwarded = Forwarded { uid, user: account.user, group: account.group, request };
+        let forwarded =
+            Forwarded { uid, user: account.user, group: account.group, groups: account.groups, request };
         tokio::select! {
             biased;
             result = self.forward(forwarded, &mut writer) => result,

@@ -95,7 +95,7 @@ impl Connection {
     pub fn call(&self, body: Body, mut each: impl FnMut(Reply) -> io::Result<()>) -> Result<(), CallError> {
         let changes = match &body {
             Body::Administer(order) => !matches!(order.kind, Some(Kind::Status(_) | Kind::Backup(_))),
-            body => !matches!(body, Body::Query(_) | Body::Consult(_)),
+            body => !matches!(body, Body::Query(_) | Body::Consult(_) | Body::Report(_) | Body::QuotaOf(_)),
         };
         let mut request = Request { id: RandomState::new().hash_one(()), age_seconds: 0, body: Some(body) };
         // The wall clock goes on while the host sleeps, and a retry after that really is old.

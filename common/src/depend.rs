@@ -48,6 +48,7 @@ pub struct Dependency<'a> {
     pub job: JobId,
     /// As typed, with its server.
     pub named: &'a str,
+    pub servers: [&'a str; 2],
 }
 
 fn relation(word: &str) -> Option<Relation> {
@@ -86,13 +87,18 @@ pub fn parse(text: &str) -> Result<Dependencies<'_>, BadValue> {
                 let advice = "wait for the whole array, or name subjobs as in 12[1-5]";
                 return Err(BadValue(format!("the count in {} is not supported: {advice}", quoted(named))));
             }
-            let JobRef { sequence, subjobs, .. } = JobRef::parse(named)?;
+            let JobRef { sequence, subjobs, server, at_server } = JobRef::parse(named)?;
             let indices = subjobs.iter().flat_map(|indices| indices.iter()).map(Some);
             for index in indices.chain(subjobs.is_none().then_some(None)) {
                 if all.jobs.len() == limits::DEPENDENCIES {
                     return Err(too_many());
                 }
-                all.jobs.push(Dependency { relation, job: JobId { sequence, index }, named });
+                all.jobs.push(Dependency {
+                    relation,
+                    job: JobId { sequence, index },
+                    named,
+                    servers: [server, at_server],
+                });
             }
         }
     }

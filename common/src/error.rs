@@ -14,13 +14,15 @@ macro_rules! errors {
     };
 }
 
-// Some texts end in a space, which shows in PBS's messages.
+// Some texts end in a space, which shows in PBS's messages. Those of limits depend on the limit. The last two never
+// reach a user.
 errors! {
     15001 UNKNOWN_JOB "Unknown Job Id";
     15002 UNDEFINED_ATTRIBUTE "Undefined attribute ";
     15003 READ_ONLY "Cannot set attribute, read only or insufficient permission ";
     15004 INVALID_REQUEST "Invalid request";
     15007 UNAUTHORIZED "Unauthorized Request ";
+    15008 BAD_HOST "Access from host not allowed, or unknown host";
     15010 SYSTEM "System error: ";
     15013 UNKNOWN_SIGNAL "Unknown/illegal signal name";
     15014 ILLEGAL_VALUE "Illegal attribute or resource value";
@@ -28,6 +30,7 @@ errors! {
     15016 BAD_STATE "Request invalid for state of job";
     15018 UNKNOWN_QUEUE "Unknown queue";
     15021 QUEUE_DISABLED "Queue is not enabled";
+    15022 QUEUE_DENIED "Access to queue is denied";
     15023 BAD_USER "Bad UID for job execution";
     15025 QUEUE_EXISTS "Queue already exists";
     15027 OBJECT_BUSY "Cannot delete busy object";
@@ -38,6 +41,8 @@ errors! {
     15036 EXCEEDS_LIMITS "Job violates queue and/or server resource limits";
     15037 NO_DEFAULT_QUEUE "No default queue specified";
     15038 NOT_RERUNNABLE "job is not rerunnable";
+    15039 UNROUTABLE "Job rejected by all possible destinations";
+    15044 NO_ROOM "Resource temporarily unavailable";
     15045 BAD_GROUP "Bad GID for job execution";
     15054 BAD_DEPENDENCY "Invalid Job Dependency";
     15055 DUPLICATE "Duplicate entry in list ";
@@ -51,10 +56,14 @@ errors! {
     15116 DUPLICATE_RESOURCE "Resource appears more than once in a chunk";
     15139 JOB_FINISHED "Job has finished";
     15140 NO_HISTORY "PBS is not configured to maintain job history";
+    15142 TOO_MANY_JOBS "";
+    15143 TOO_MUCH_ASKED "";
+    15157 FILTERED "request rejected by filter hook";
     15159 SUBJOB_FINISHED "Request invalid for finished array subjob";
     15172 BAD_OBJECT_NAME "Invalid object name";
     15174 RESOURCE_BUSY "Resource busy on job";
     15175 SCRIPT_TOO_LARGE "jobscript size exceeded the jobscript_max_size";
+    15998 LACKS_DEFAULTS "The server has default_qsub_arguments";
     15999 OVERTAKEN "A job that the request names has just finished";
 }
 

@@ -30,3 +30,6 @@ pub fn exceeded(status: i32) -> Option<&'static str> {
 pub fn killed_for(resource: &str, used: impl std::fmt::Display, limit: impl std::fmt::Display) -> String {
     format!("job killed: {resource} {used} exceeded limit {limit}")
 }
+
+/// Only in the accounting record of a run whose job runs again.
+pub const RERUN: i32 = -11;

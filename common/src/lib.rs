@@ -7,6 +7,7 @@ pub mod config;
 pub mod connection;
 pub mod depend;
 pub mod duration;
+pub mod entity_limits;
 pub mod environment;
 pub mod error;
 pub mod exit_status;
@@ -58,6 +59,17 @@ pub fn quoted(text: impl AsRef<[u8]>) -> String {
 /// Like [`quoted`], for PBS's own line, which has no quotes.
 pub fn unquoted(name: &str) -> impl std::fmt::Display {
     name[..name.floor_char_boundary(SHOWN_BYTES)].escape_debug()
+}
+
+/// For logs that tools split at blanks: those, quotes and control bytes become `%` and two digits.
+pub fn one_word(text: &[u8]) -> impl std::fmt::Display {
+    let is_plain = |byte: &u8| byte.is_ascii_graphic() && !b"\"%;".contains(byte);
+    std::fmt::from_fn(move |f| {
+        text.chunk_by(|a, b| is_plain(a) && is_plain(b)).try_for_each(|part| match part {
+            [byte] if !is_plain(byte) => write!(f, "%{byte:02X}"),
+            plain => f.write_str(str::from_utf8(plain).unwrap_or_default()),
+        })
+    })
 }
 
 /// The name that someone who mistyped most likely meant, if one is close.

@@ -10,6 +10,9 @@ pub const SETTINGS: usize = 1_000;
 /// Job ids or names in one request. Commands split longer lists.
 pub const OPERANDS: usize = 500_000;
 pub const CHUNKS: u64 = 100_000;
+pub const CHUNK_RESOURCES: usize = 64;
+/// Resources that a job gives once, times the kinds of chunk that each is copied to.
+pub const COPIED_RESOURCES: usize = 100_000;
 pub const DEPENDENCIES: usize = 10_000;
 /// Jobs in one `runone` set.
 pub const RIVALS: usize = 1_000;
@@ -24,6 +27,8 @@ pub const OVERLAPPING_INDICES: u64 = 10_000;
 pub const NAMED_SUBJOBS: usize = 10_000_000;
 /// The settings of one `qalter` times its jobs, each of which gets a copy.
 pub const ALTERED_BYTES: usize = 128 * MIB;
+/// The dependencies of one `qalter` times its jobs.
+pub const ALTERED_DEPENDENCIES: usize = 1_000_000;
 /// A request as the command sends it.
 pub const REQUEST_BYTES: usize = 24 * MIB;
 /// Any message between daemons, or a reply. It has room for the largest job and its node file.

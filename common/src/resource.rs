@@ -112,6 +112,9 @@ impl Resource {
     /// Checks a value that a job asks for. A boolean needs none, and `^` before a text excludes it.
     pub fn wanted(&self, value: &str) -> Result<String, BadValue> {
         match value.strip_prefix('^') {
+            _ if self.is_text() && self.is_in_chunks() && value.contains([':', '+']) => {
+                Err(BadValue::new(value, "a value for a chunk", "leave out : and +"))
+            }
             Some(excluded) if self.is_text() && self.role != Role::Shape => {
                 Ok(format!("^{}", self.kind.canonical_text(excluded)?))
             }

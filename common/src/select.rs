@@ -50,6 +50,10 @@ impl Chunk {
     }
 
     pub fn add(&mut self, name: &str, value: &str, catalogue: &Catalogue) -> Result<(), Refusal> {
+        if self.resources.len() >= limits::CHUNK_RESOURCES {
+            let advice = format!("a chunk may name {} resources at most", limits::CHUNK_RESOURCES);
+            return Err(error::ILLEGAL_VALUE.naming(" Resource_List.select", advice));
+        }
         let named = || format!(": {}", unquoted(name));
         let resource = catalogue.find(name).ok_or_else(|| catalogue.unknown(name, named()))?;
         if !resource.is_in_chunks() {

@@ -17,7 +17,8 @@ use qorum_common::{
     staging, torque,
 };
 
-const OBJECTS: [Object; 5] = [Object::Resource, Object::Job, Object::Queue, Object::Node, Object::Server];
+const OBJECTS: [Object; 6] =
+    [Object::Sched, Object::Resource, Object::Job, Object::Queue, Object::Node, Object::Server];
 
 #[test]
 fn sizes_count_in_powers_of_1024_and_keep_their_unit() {

@@ -3,7 +3,7 @@
 use std::{env, fmt::Write, fs};
 
 use qorum_common::{
-    attribute::{self, Object, Privilege, Until},
+    attribute::{self, Object, Privilege, Until, policy},
     resource::{self, Role},
 };
 
@@ -14,15 +14,25 @@ fn page() -> Result<String, std::fmt::Error> {
          `qsub` and `qalter` set a job's attributes, and `qmgr` sets the others. A manager may do all that an\n\
          operator may, and an operator all that an owner may.\n",
     );
-    for (title, object) in [
+    let own = |object| match attribute::table(object) {
+        table if [Object::Queue, Object::Server].contains(&object) => {
+            &table[..table.len() - policy::TABLE.len()]
+        }
+        table => table,
+    };
+    let objects = [
         ("Job", Object::Job),
         ("Queue", Object::Queue),
         ("Node", Object::Node),
         ("Server", Object::Server),
+        ("Scheduler", Object::Sched),
         ("Site resource", Object::Resource),
-    ] {
+    ];
+    let mut tables = Vec::from(objects.map(|(title, object)| (title, own(object))));
+    tables.insert(4, ("Server and queue", policy::TABLE));
+    for (title, table) in tables {
         writeln!(page, "\n## {title}\n\n| Attribute | Set by | Default | Meaning |\n|---|---|---|---|")?;
-        for attribute in attribute::table(object) {
+        for attribute in table {
             let writer = match (attribute.writer, attribute.until) {
                 (Privilege::System, _) => String::new(),
                 (writer, Until::Finished) => format!("{writer:?}"),

@@ -54,7 +54,13 @@ fn certified(cluster: &Cluster, folder: impl AsRef<Path>) -> Option<ClientTlsCon
 async fn submit(mut head: HeadClient<Channel>) -> Result<Reply, Status> {
     let user = this_user();
     let request = submission().encode_to_vec().into();
-    let call = Forwarded { uid: user.uid.as_raw(), group: user.name.clone(), user: user.name, request };
+    let call = Forwarded {
+        uid: user.uid.as_raw(),
+        group: user.name.clone(),
+        user: user.name,
+        request,
+        ..Default::default()
+    };
     let answer = head.call(call).await?.into_inner().message().await?;
     Ok(Reply::decode(answer.unwrap().reply).unwrap())
 }

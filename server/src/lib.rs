@@ -4,6 +4,7 @@
 //! says, on [`disk`] and through the gRPC `service`. Reads are answered by `listing`, from a clone of the
 //! state, on other threads.
 
+mod accounting;
 pub mod disk;
 mod handle;
 pub mod head;

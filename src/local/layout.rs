@@ -111,6 +111,7 @@ pub fn prepare(shape: &Shape, run_folder: &RunFolder) -> Result<(Vec<Daemon>, Cl
             data_dir: make_data_dir(folder.join(DATA), kind)?,
             run_dir: run_folder.of_daemon(&name),
             heads: heads.clone(),
+            log: Default::default(),
             server: server.unwrap_or_default(),
             node,
         };

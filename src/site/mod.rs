@@ -74,7 +74,7 @@ impl Task {
     }
 }
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 pub struct ConfigFile {
     /// This host's TOML file
     #[arg(long, value_name = "FILE", default_value = config::DEFAULT_FILE)]
@@ -152,6 +152,7 @@ impl NewHost {
             data_dir,
             run_dir,
             heads,
+            log: Default::default(),
             server,
             node: match own {
                 Some(_) => NodeConfig::default(),

@@ -60,7 +60,7 @@ impl Details {
             Object::Job => "Jobs",
             Object::Queue => "Queue",
             Object::Node => "nodes",
-            Object::Server | Object::Resource => "Server",
+            Object::Server | Object::Resource | Object::Sched => "Server",
         });
         Self { object, format, folds, document, clock: Clock::default(), scratch: Vec::new() }
     }
@@ -70,7 +70,7 @@ impl Details {
             (_, Format::Json) => return self.json_row(out, reply, row),
             (Object::Job, _) => ("Job Id: ", "\n    "),
             (Object::Queue, _) => ("Queue: ", "\n    "),
-            (Object::Server | Object::Resource, _) => ("Server: ", "\n    "),
+            (Object::Server | Object::Resource | Object::Sched, _) => ("Server: ", "\n    "),
             (Object::Node, Format::Text) => ("", "\n     "),
             (Object::Node, _) => ("Name=", ""),
         };
@@ -118,13 +118,14 @@ impl Details {
             if open_list.is_none() {
                 self.document.key(out, attribute.name);
             }
-            if attribute.kind == Kind::Resources {
+            if attribute.kind.lists_resources() {
                 if open_list.replace(entry.key).is_none() {
                     self.document.open(out);
                 }
                 self.document.untrusted_key(out, entry.resource.as_bytes());
             }
-            let is_number = reply.numeric_resources.iter().any(|name| name == entry.resource);
+            let is_number = attribute.kind == Kind::Resources
+                && reply.numeric_resources.iter().any(|name| name == entry.resource);
             self.json_value(
                 out,
                 if is_number { Kind::Float } else { attribute.kind_of(entry.resource) },

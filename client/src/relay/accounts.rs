@@ -2,6 +2,7 @@
 
 use std::{
     collections::HashMap,
+    ffi::CString,
     sync::{Arc, Mutex},
     time::{Duration, Instant},
 };
@@ -9,7 +10,7 @@ use std::{
 use anyhow::Result;
 use nix::{
     sys::resource::{Resource, getrlimit, setrlimit},
-    unistd::{Group, User},
+    unistd::{Gid, Group, User, getgrouplist},
 };
 use qorum_common::{error, limits};
 use qorum_proto::Refusal;
@@ -24,6 +25,8 @@ const REQUEST_BYTES_PER_USER: usize = 4 * limits::REQUEST_BYTES;
 pub struct Names {
     pub user: String,
     pub group: String,
+    /// All of them, joined by commas.
+    pub groups: String,
 }
 
 struct Account {
@@ -100,7 +103,15 @@ fn look_up(uid: u32) -> Result<Names, Refusal> {
     let user = User::from_uid(uid.into())
         .map_err(|cause| error::SYSTEM.because(format!("cannot look up uid {uid}: {cause}")))?
         .ok_or_else(|| error::BAD_USER.because(format!("uid {uid} has no user name on this host")))?;
-    let group =
-        Group::from_gid(user.gid).ok().flatten().map_or_else(|| user.gid.to_string(), |group| group.name);
-    Ok(Names { user: user.name, group })
+    let name_of =
+        |gid: Gid| Group::from_gid(gid).ok().flatten().map_or_else(|| gid.to_string(), |group| group.name);
+    let groups =
+        getgrouplist(&CString::new(user.name.as_str()).unwrap_or_default(), user.gid).map_err(|cause| {
+            error::SYSTEM.because(format!("cannot look up the groups of {}: {cause}", user.name))
+        })?;
+    Ok(Names {
+        group: name_of(user.gid),
+        groups: groups.into_iter().map(name_of).collect::<Vec<_>>().join(","),
+        user: user.name,
+    })
 }

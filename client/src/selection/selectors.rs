@@ -117,7 +117,9 @@ fn states(letters: &str) -> Result<String, BadValue> {
     let states = letters.to_ascii_uppercase().replace(',', "");
     match !states.is_empty() && states.chars().all(|letter| "QHWRSEB".contains(letter)) {
         true => Ok(states),
-        false => Err(BadValue::new(letters, "a set of unfinished states", "give any of Q, H, W, R, S, E and B")),
+        false => {
+            Err(BadValue::new(letters, "a set of unfinished states", "give any of Q, H, W, R, S, E and B"))
+        }
     }
 }
 

@@ -62,7 +62,12 @@ attributes! {
     630 SUBMIT_HOST "Submit_Host" Text, System, "The host that it was submitted from.";
     640 START_FOLDER "init_work_dir" Path, Owner until Started, "`-d`. The folder to start in.";
     650 NODE_EXCLUSIVE "node_exclusive" Boolean, Owner until Started, "`-n`. It has its nodes to itself, as with `place=excl`.";
+    660 FIRST_QUEUE "Submit_Queue" Text, System, "The queue that it was submitted to, if it has left that.";
+    670 STORY "story" Text, System, "What `tracejob` tells beside the other attributes. No listing shows it.";
 }
+
+/// Its owner's groups, joined by commas, while it is in a routing queue. Never shown.
+pub const OWNERS_GROUPS: Key = Key(1001);
 
 /// Its resources as they were asked for, from which `Resource_List` is worked out again. Never shown.
 pub const ASKED: Key = Key(1000);

@@ -70,8 +70,16 @@ pub enum Kind {
     Indices,
     Select,
     Place,
+    /// Users, groups or hosts joined by commas. A `-` before one keeps it out.
+    Access,
+    /// Queues joined by commas.
+    Destinations,
+    /// As in [`crate::entity_limits`], with values of this kind, or of any.
+    Limits(Option<&'static Kind>),
     /// A value for each of several resources.
     Resources,
+    /// Limits for each of several resources.
+    ResourceLimits,
 }
 
 impl Kind {
@@ -86,7 +94,20 @@ impl Kind {
 
     /// Whether it is items joined by commas, which `+=` and `-=` add and remove.
     pub fn is_list(self) -> bool {
-        matches!(self, Self::Users | Self::Addresses | Self::Shells | Self::Phrases)
+        matches!(
+            self,
+            Self::Users
+                | Self::Addresses
+                | Self::Shells
+                | Self::Phrases
+                | Self::Access
+                | Self::Destinations
+                | Self::Limits(_)
+        )
+    }
+
+    pub fn lists_resources(self) -> bool {
+        matches!(self, Self::Resources | Self::ResourceLimits)
     }
 
     /// Checks a value, and gives the form in which it is stored and shown.
@@ -185,7 +206,19 @@ impl Kind {
                 text.parse::<Select>().map(|_| text.to_owned()).map_err(|bad| BadValue(bad.advice))
             }
             Self::Place => text.parse::<Place>().map(|_| text.to_ascii_lowercase()),
-            Self::Resources => check(false, "a value for a resource", "name the resource after a dot"),
+            Self::Access => {
+                items(text, "a name", "give user, user@host, group or host; a host may be *.domain", |item| {
+                    item.split('@').all(|part| is_made_of(part, "-+_.$*", 255))
+                        && item.matches('@').count() < 2
+                })
+            }
+            Self::Destinations => items(text, "a queue", "give queue or queue@server", |item| {
+                item.split('@').all(|part| is_made_of(part, "-_.", 255)) && item.matches('@').count() < 2
+            }),
+            Self::Limits(values) => crate::entity_limits::canonical(text, values.copied()),
+            Self::Resources | Self::ResourceLimits => {
+                check(false, "a value for a resource", "name the resource after a dot")
+            }
             Self::Umask => {
                 let is_octal =
                     is_made_of(text, "", 4) && u32::from_str_radix(text, 8).is_ok_and(|mask| mask <= 0o777);

@@ -1,7 +1,8 @@
 //! The attributes of a node.
 
 attributes! {
-    10 MOM "Mom" Text, System, "The host that its MOM runs on.";
+    10 MOM "Mom" Word, Manager, "The host that its MOM runs on. The name in that host's certificate is the node's.";
+    15 PORT "Port" Count, Manager, "No effect: a node says where it listens.";
     20 ADDRESS "address" Text, System, "Where other hosts call its jobs.";
     30 PBS_VERSION "pbs_version" Text, System, "The PBS release that it is compatible with.";
     40 TYPE "ntype" Text, System default "PBS", "Always `PBS`.";
@@ -11,8 +12,10 @@ attributes! {
     90 SUSPENDED_JOBS "suspended_jobs" Count, System, "How many of those are suspended.";
     120 RESOURCES_AVAILABLE "resources_available" Resources, Operator, "What it offers. A value set here replaces the one that its MOM reports.";
     130 RESOURCES_ASSIGNED "resources_assigned" Resources, System, "What running jobs hold of it.";
+    140 QUEUE "queue" Word, Manager, "The one queue whose jobs it runs. A queue with such nodes uses no others.";
     150 COMMENT "comment" Text, Operator, "A note for users, or why it took itself offline.";
-    170 SHARING "sharing" Text, System default "default_shared", "Always `default_shared`: jobs share it unless one asks for `excl`.";
+    160 RESERVATIONS "resv_enable" Boolean, Manager, "No effect: there are no reservations.";
+    170 SHARING "sharing" Choice(&["default_shared"]), Manager default "default_shared", "Always `default_shared`: jobs share it unless one asks for `excl`.";
     200 LOAD "load_average" Text, System, "Over the last minute.";
     210 FREE_MEM "free_mem" Size, System, "What its kernel could give to programs now.";
     220 ENFORCED "enforced" Text, System, "How it holds jobs to each limit.";

@@ -1,15 +1,17 @@
 //! The attributes of the server.
 
-attributes! {
+attributes_and_policy! {
     10 STATE "server_state" Text, System, "`Active`, or `Idle` while `scheduling` is off.";
     20 HOST "server_host" Text, System, "The head that leads.";
     30 SCHEDULING "scheduling" Boolean, Operator default "True", "Whether jobs may start.";
     60 TOTAL_JOBS "total_jobs" Count, System, "Unfinished jobs.";
     70 STATE_COUNT "state_count" Text, System, "Those jobs, by state.";
+    130 ACL_NODES_ENABLE "acl_host_moms_enable" Boolean, Manager, "Whether compute nodes pass `acl_hosts` unnamed.";
     140 ACL_ROOTS "acl_roots" Users, Manager, "Where root may submit jobs from, besides a head.";
     150 MANAGERS "managers" Users, Manager, "Who may change everything, besides root on a head.";
     160 OPERATORS "operators" Users, Manager, "Who may change any job, and switch queues and nodes.";
     170 DEFAULT_QUEUE "default_queue" Word, Operator, "Where a job goes without `-q`.";
+    180 LOG_EVENTS "log_events" Count, Operator, "No effect: each daemon's configuration has its `log.level`.";
     190 MAILER "mailer" Path, Manager default "/usr/sbin/sendmail", "The program on the heads that takes mail, as `sendmail` does.";
     200 MAIL_FROM "mail_from" Addresses, Manager default "adm", "The sender of that mail.";
     210 QUERY_OTHER_JOBS "query_other_jobs" Boolean, Manager default "True", "Whether users see each other's jobs.";
@@ -18,12 +20,43 @@ attributes! {
     245 RESOURCES_AVAILABLE "resources_available" Resources, Manager, "The most that all running jobs may hold together, as of licences.";
     250 RESOURCES_MAX "resources_max" Resources, Manager, "The most that a job may ask for.";
     260 RESOURCES_ASSIGNED "resources_assigned" Resources, System, "What running jobs hold.";
-    280 SCHEDULER_ITERATION "scheduler_iteration" Duration, Operator, "No effect: the scheduler runs whenever something changes.";
+    280 SCHEDULER_ITERATION "scheduler_iteration" Duration, Operator, "Always met: the scheduler runs whenever something changes.";
     290 COMMENT "comment" Text, Operator, "A note for users.";
+    300 FLATUID "flatuid" Choice(&["True"]), Manager, "Always `True`: a user's name means the same on every host.";
     320 NODE_FAIL_REQUEUE "node_fail_requeue" Between(i32::MIN as i64, i32::MAX as i64), Operator default "310", "Seconds of silence from a node, 7 at the least, before its rerunnable jobs are requeued and the others end. `0` is never.";
     340 MAX_ARRAY_SIZE "max_array_size" Between(1, 1_000_000), Operator default "1000000", "The most subjobs in one array.";
     350 NODES_ON_DEMAND "nodes_on_demand" Boolean, Manager, "Queue a job that the defined nodes could never hold, for a site that adds nodes as needed.";
+    360 DEFAULT_QSUB_ARGUMENTS "default_qsub_arguments" Phrase, Operator, "Options for every `qsub`, under those of its command line and its script.";
+    365 SUBMIT_FILTER "submit_filter" Path, Manager, "A program on the heads that may change or refuse jobs.";
+    366 FILTER_TIME_LIMIT "submit_filter_time_limit" Between(1, 20), Manager default "10", "Seconds that it has for each job.";
+    370 MAX_USER_JOBS "max_user_jobs" Count, Manager default "2000000", "The most unfinished jobs and subjobs of any one user, whatever other limits say.";
+    375 MAX_USER_BYTES "max_user_bytes" Size, Manager default "16gb", "The most that their scripts, environments and attributes may take.";
+    380 EXTENSIONS "qextend_count" Limits(Some(&Count)), Manager, "How often a user may use `qextend` in 30 days; 20 unless listed.";
+    385 EXTENSION_TIME "qextend_cput" Limits(Some(&Duration)), Manager, "For how much CPU time; 2880:00:00 unless listed.";
+    390 NEXT_JOB "next_job_number" Between(1, 999_999_999_999), Manager, "The number of the next job. It can only be raised, and `print` leaves it out.";
     400 PBS_VERSION "pbs_version" Text, System, "The PBS release that it is compatible with.";
     430 HISTORY_ENABLE "job_history_enable" Boolean, Manager default "True", "Whether finished jobs can be listed.";
     440 HISTORY_DURATION "job_history_duration" Duration, Manager default "336:00:00", "How long finished jobs are kept.";
+    450 RESERVATIONS "resv_enable" Boolean, Manager, "No effect: there are no reservations.";
+    451 ACL_RESV_USER_ENABLE "acl_resv_user_enable" Boolean, Manager, "No effect: there are no reservations.";
+    452 ACL_RESV_USERS "acl_resv_users" Access, Manager, "No effect: there are no reservations.";
+    453 ACL_RESV_GROUP_ENABLE "acl_resv_group_enable" Boolean, Manager, "No effect: there are no reservations.";
+    454 ACL_RESV_GROUPS "acl_resv_groups" Access, Manager, "No effect: there are no reservations.";
+    455 ACL_RESV_HOST_ENABLE "acl_resv_host_enable" Boolean, Manager, "No effect: there are no reservations.";
+    456 ACL_RESV_HOSTS "acl_resv_hosts" Access, Manager, "No effect: there are no reservations.";
+    460 RESEND_TERM_DELAY "resend_term_delay" Count, Manager, "No effect: an order to kill a job is never lost.";
+    461 LICENSE_INFO "pbs_license_info" Text, Manager, "No effect: Qorum needs no licence.";
+    462 LICENSE_MIN "pbs_license_min" Count, Manager, "No effect: Qorum needs no licence.";
+    463 LICENSE_MAX "pbs_license_max" Count, Manager, "No effect: Qorum needs no licence.";
+    464 LICENSE_LINGER "pbs_license_linger_time" Count, Manager, "No effect: Qorum needs no licence.";
+    470 ELIGIBLE_TIME "eligible_time_enable" Boolean, Manager, "No effect: jobs have no `eligible_time`.";
+    471 CONCURRENT_PROVISION "max_concurrent_provision" Count, Manager, "No effect: nodes are not provisioned.";
+    472 CLEAR_ESTIMATES "clear_topjob_estimates_enable" Boolean, Manager, "No effect: start times are not estimated.";
+    473 LAST_SEQUENCE "max_job_sequence_id" Between(0, i64::MAX), Manager, "No effect: job numbers are never used again.";
+    474 POWER_PROVISIONING "power_provisioning" Boolean, Manager, "No effect: nodes are not powered up or down.";
+    475 RPP_RETRY "rpp_retry" Count, Manager, "No effect: daemons talk over TCP.";
+    476 RPP_HIGHWATER "rpp_highwater" Count, Manager, "No effect: daemons talk over TCP.";
+    477 PYTHON_HOOKS "python_restart_max_hooks" Count, Manager, "No effect: there are no hooks.";
+    478 PYTHON_OBJECTS "python_restart_max_objects" Count, Manager, "No effect: there are no hooks.";
+    479 PYTHON_INTERVAL "python_restart_min_interval" Duration, Manager, "No effect: there are no hooks.";
 }

@@ -4,7 +4,9 @@ use bstr::ByteSlice;
 use qorum_proto::{Refusal, Setting, setting::Operation};
 
 use super::{Attribute, Attributes, Kind, Object, by_name};
-use crate::{catalogue::Catalogue, error, quoted, resource::Resource, select::Select, unquoted};
+use crate::{
+    catalogue::Catalogue, entity_limits, error, quoted, resource::Resource, select::Select, unquoted,
+};
 
 /// A setting whose attribute and resource exist, and whose value is canonical.
 #[derive(Clone, Debug)]
@@ -25,7 +27,7 @@ impl Change {
         let resource =
             match (attribute.kind, setting.resource.as_str()) {
                 (_, "") => None,
-                (Kind::Resources, name) => Some(catalogue.find(name).ok_or_else(|| {
+                (kind, name) if kind.lists_resources() => Some(catalogue.find(name).ok_or_else(|| {
                     catalogue.unknown(name, format!(" {}.{}", attribute.name, unquoted(name)))
                 })?),
                 _ => {
@@ -38,6 +40,14 @@ impl Change {
         if operation != Operation::Unset {
             let text = || setting.value.to_str_lossy();
             let value = match &change.resource {
+                resource if matches!(change.kind(), Kind::Limits(_)) => {
+                    let values = match attribute.kind {
+                        _ if operation == Operation::Subtract => None,
+                        Kind::Limits(values) => values.copied(),
+                        _ => resource.as_ref().map(|resource| resource.kind),
+                    };
+                    entity_limits::canonical(&text(), values).map(String::into_bytes)
+                }
                 // Its faults have PBS errors of their own.
                 Some(resource) if resource.kind == Kind::Select => {
                     Select::parse(&text(), catalogue).map(|_| Ok(setting.value.to_vec()))?
@@ -52,8 +62,12 @@ impl Change {
         Ok(change)
     }
 
-    fn kind(&self) -> Kind {
-        self.resource.as_ref().map_or(self.attribute.kind, |resource| resource.kind)
+    pub fn kind(&self) -> Kind {
+        match &self.resource {
+            Some(_) if self.attribute.kind == Kind::ResourceLimits => Kind::Limits(None),
+            Some(resource) => resource.kind,
+            None => self.attribute.kind,
+        }
     }
 
     pub fn resource_name(&self) -> &str {
@@ -108,12 +122,35 @@ impl Change {
         };
         let items =
             |list| <[u8]>::split_str(list, separator).filter(|item| !item.is_empty() && *item != none);
-        let named: std::collections::BTreeSet<&[u8]> = items(&self.value).collect();
-        let mut kept: Vec<&[u8]> = items(old).filter(|item| !named.contains(item)).collect();
+        // A limit replaces another for the same name.
+        let subject = |item: &[u8]| match kind {
+            Kind::Limits(_) => item[..item.find_byteset("=]").unwrap_or(item.len())].to_vec(),
+            _ => item.to_vec(),
+        };
+        let named: std::collections::BTreeSet<Vec<u8>> = items(&self.value).map(subject).collect();
+        let mut kept: Vec<&[u8]> = items(old).filter(|item| !named.contains(&subject(item))).collect();
         if adding {
             kept.extend(items(&self.value));
         }
         let list = (!kept.is_empty()).then(|| kind.canonical(&kept.join(separator)));
         list.transpose().map_err(|bad| self.illegal(bad))
+    }
+}
+
+/// As one word, with a long value cut short.
+impl std::fmt::Display for Change {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        const SHOWN_BYTES: usize = 1024;
+        let operator = match self.operation {
+            Operation::Set | Operation::Unset => "=",
+            Operation::Add => "+=",
+            Operation::Subtract => "-=",
+        };
+        write!(
+            f,
+            "{}{operator}{}",
+            self.name(),
+            crate::one_word(&self.value[..self.value.len().min(SHOWN_BYTES)])
+        )
     }
 }

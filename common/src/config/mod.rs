@@ -52,6 +52,26 @@ pub struct Config {
     pub server: ServerConfig,
     #[serde(default, skip_serializing_if = "is_default")]
     pub node: NodeConfig,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub log: LogConfig,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct LogConfig {
+    pub level: LogLevel,
+    /// One object on each line, in place of text.
+    pub json: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum LogLevel {
+    Error,
+    Warn,
+    #[default]
+    Info,
+    Debug,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

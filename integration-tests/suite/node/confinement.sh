@@ -63,10 +63,10 @@ echo "cache_mem $(attribute cache resources_used.mem)"
 [ -e "$GPU_FOLDER/gpu0" ] || exit 0
 probe='printf %s "$CUDA_VISIBLE_DEVICES/$ROCR_VISIBLE_DEVICES:"
 for device in gpu0 gpu1 other; do (: <"'"$GPU_FOLDER"'/$device") 2>/dev/null && printf " $device"; done; echo'
-job first '-l ngpus=1' "($probe) >first.seen; until [ -e done ]; do sleep 0.1; done"
+job first '-l ngpus=1,mem=50mb' "($probe) >first.seen; until [ -e done ]; do sleep 0.1; done"
 await_file first.seen
-CUDA_VISIBLE_DEVICES=0,1 job second '-V -l ngpus=1' "$probe"
-CUDA_VISIBLE_DEVICES=0,1 job none -V "$probe"
+CUDA_VISIBLE_DEVICES=0,1 job second '-V -l ngpus=1,mem=50mb' "$probe"
+CUDA_VISIBLE_DEVICES=0,1 job none '-V -l mem=50mb' "$probe"
 job both '-l ngpus=2' "$probe"
 await second
 await none

@@ -130,7 +130,7 @@ async fn rights(mut head: heads::Client, user: &str) -> String {
         let request =
             Request { id: fastrand::u64(..), age_seconds: 0, body: Some(body) }.encode_to_vec().into();
         let uid = if user == "root" { 0 } else { 1000 };
-        let call = Forwarded { uid, user: user.into(), group: "users".into(), request };
+        let call = Forwarded { uid, user: user.into(), group: "users".into(), request, ..Default::default() };
         let answer = head.call(call).await.unwrap().into_inner().message().await.unwrap().unwrap();
         let refusals = Reply::decode(answer.reply).unwrap().refusals;
         if refusals.iter().all(|refusal| refusal.advice.contains("is not a server")) {

@@ -112,8 +112,9 @@ fn settle(site: &Site, slot: Slot, boot_id: &str, record: &Record) -> Option<End
 
 /// A shared file system that hangs must not hold up the node.
 fn finish_scratch(site: &Site, job: &str, end: &mut End) {
-    for root in site.scratch.iter().cloned() {
-        let ((sender, left), its_site, job) = (mpsc::channel(), site.clone(), job.to_owned());
+    for root in &site.scratch {
+        let (root, its_site, job) = (root.clone(), site.clone(), job.to_owned());
+        let (sender, left) = mpsc::channel();
         thread::spawn(move || sender.send(root.finish_lost(&its_site, &job)));
         let note = left.recv_timeout(KILL_PATIENCE).ok().flatten().map(|path| site.note_of_scratch(&path));
         note.filter(|note| !end.note.contains(note)).inspect(|note| end.add_note(note));

@@ -3,11 +3,11 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use qorum_common::{
-    attribute::{job, server},
+    attribute::{job, queue, server},
     depend::Condition,
     place::Arrangement,
 };
-use qorum_state::{Amounts, Class, Demand, Job, State, fit::Shortage};
+use qorum_state::{Amounts, Class, Job, State, fit::Shortage};
 
 use crate::{UpNodes, plan::Plan};
 
@@ -53,17 +53,26 @@ impl<'a> Explainer<'a> {
     }
 
     fn explain(&mut self, class: &Class) -> String {
-        let (state, demand) = (self.state, &class.demand);
+        let state = self.state;
+        if class.is_routing {
+            return match state.queues[&class.queue].is_true(queue::STARTED) {
+                true => "Not Running: Waiting for room in a destination of its routing queue".into(),
+                false => "Not Running: Queue not started".into(),
+            };
+        }
         if !state.is_on(server::SCHEDULING) {
             return "Not Running: Scheduling is turned off on the server".into();
         }
         if !state.is_starting(&class.queue) {
             return "Not Running: Queue not started".into();
         }
-        if let Some(reason) = state.impossibility(demand) {
+        if let Some(reason) = state.impossibility(class) {
             return format!("Can Never Run: {reason}");
         }
-        if let Some(lack) = state.pools.lack(state, class) {
+        if let Some(breach) = state.run_limit(&state.running, class) {
+            return format!("Not Running: {breach}");
+        }
+        if let Some(lack) = state.running.lack(state, class) {
             return format!("Not Running: {lack}");
         }
         let plan = self.plan.get_or_insert_with(|| Plan::new(state, self.up));
@@ -71,7 +80,7 @@ impl<'a> Explainer<'a> {
             0 => String::new(),
             count => format!("; {count} of {} nodes down or offline", state.nodes.len()),
         };
-        format!("Not Running: {}{out_of_service}", obstacle(plan, demand))
+        format!("Not Running: {}{out_of_service}", obstacle(plan, class))
     }
 }
 
@@ -94,8 +103,9 @@ fn dependencies(state: &State, job: &Job) -> String {
     }
 }
 
-fn obstacle(plan: &Plan, demand: &Demand) -> String {
-    let Err(obstacle) = plan.place(demand) else { return "Waiting for its turn in the scheduler".into() };
+pub fn obstacle(plan: &Plan, class: &Class) -> String {
+    let (demand, serves) = (&class.demand, plan.state.serves(&class.queue));
+    let Err(obstacle) = plan.place(class) else { return "Waiting for its turn in the scheduler".into() };
     let packed = demand.place.arrangement == Arrangement::Pack;
     let chunk = if packed { demand.packed() } else { demand.chunks[obstacle.chunk].clone() };
     let within =
@@ -107,7 +117,7 @@ fn obstacle(plan: &Plan, demand: &Demand) -> String {
         );
     }
     let mut shortages: BTreeMap<Shortage, Vec<usize>> = BTreeMap::new();
-    for node in 0..plan.nodes.len() {
+    for node in (0..plan.nodes.len()).filter(|node| serves(plan.nodes[*node].0)) {
         match plan.room(node, &Amounts::default(), &plan.volumes, demand, &chunk) {
             Ok(_) => {
                 return format!("Not enough free nodes available{within} for all of its chunks together");

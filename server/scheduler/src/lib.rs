@@ -1,7 +1,7 @@
 //! Decides which jobs start, and says why the others wait. It does no I/O and reads no clock.
 //!
 //! Jobs start in order of their queue's priority, then of submission, except that a job lets those of its
-//! owner with a higher `Priority` go first. One that does not fit is passed
+//! owner with a higher `Priority` go first, and one over a soft limit all others. One that does not fit is passed
 //! over, with the rest of its class, so a pass costs by classes and starts, not by the length of the queue.
 
 mod explain;
@@ -40,26 +40,30 @@ pub fn schedule(state: &State, up: &UpNodes) -> Vec<Start> {
         .filter(|(class, ..)| plan.has_enough_in_all(&class.demand) && !awaits_bulk(&class.user))
         .collect();
     // On a tie, the earlier class has the higher `Priority`.
-    let turn = |priority: i64, position: usize, job: &(u64, JobId)| {
-        (priority, Reverse((job.0.max(classes[position].2), position, *job)))
+    let turn = |plan: &Plan, priority: i64, position: usize, job: &(u64, JobId)| {
+        let is_within = !state.is_over_soft_limit(&plan.running, classes[position].0);
+        ((is_within, priority), Reverse((job.0.max(classes[position].2), position, *job)))
     };
     let firsts = classes.iter().enumerate().filter_map(|(position, (class, jobs, _))| {
-        Some(turn(*priorities.get(&class.queue)?, position, jobs.get_min()?))
+        Some(turn(&plan, *priorities.get(&class.queue)?, position, jobs.get_min()?))
     });
     let mut next: BinaryHeap<_> = firsts.collect();
 
     let (mut starts, mut chunks) = (Vec::new(), 0);
     let mut allowances = BTreeMap::new();
     let mut has_pruned = false;
-    'classes: while let Some((priority, Reverse((_, position, (rank, id))))) = next.pop() {
+    'classes: while let Some(((was_within, priority), Reverse((_, position, (rank, id))))) = next.pop() {
         let (class, jobs, _) = classes[position];
+        let has_passed_soft_limit =
+            |plan: &Plan| was_within && state.is_over_soft_limit(&plan.running, class);
         let allowance = allowances.entry(id.sequence).or_insert_with(|| state.subjob_allowance(id.sequence));
         for run in runs_of(state, id).take(*allowance as usize) {
-            if chunks >= MOST_CHUNKS_IN_A_PASS {
+            // The next pass ranks it afresh, behind the others.
+            if chunks >= MOST_CHUNKS_IN_A_PASS || has_passed_soft_limit(&plan) {
                 break 'classes;
             }
-            let may_fit = plan.has_enough_in_all(&class.demand) && plan.pools.lack(state, class).is_none();
-            let Some(seats) = may_fit.then(|| plan.place(&class.demand).ok()).flatten() else {
+            let may_fit = plan.has_enough_in_all(&class.demand) && plan.allows(class);
+            let Some(seats) = may_fit.then(|| plan.place(class).ok()).flatten() else {
                 // The cluster has most likely just filled, and sifting the rest beats ranking them one by one.
                 if !starts.is_empty() && !std::mem::replace(&mut has_pruned, true) {
                     next.retain(|(_, Reverse((_, position, _)))| {
@@ -76,10 +80,19 @@ pub fn schedule(state: &State, up: &UpNodes) -> Vec<Start> {
             starts.push(Start { sequence: run.sequence, index: run.index, boots, nodes });
         }
         next.extend(
-            jobs.range((Excluded((rank, id)), Unbounded)).next().map(|job| turn(priority, position, job)),
+            jobs.range((Excluded((rank, id)), Unbounded))
+                .next()
+                .map(|job| turn(&plan, priority, position, job)),
         );
     }
     starts
+}
+
+/// For `qrun`: a node for each chunk of one job, or why there is none.
+pub fn place_now(state: &State, up: &UpNodes, class: &Class) -> Result<Vec<String>, String> {
+    let mut plan = Plan::new(state, up);
+    let seats = plan.place(class).map_err(|_| explain::obstacle(&plan, class))?;
+    Ok(plan.take(class, &seats))
 }
 
 /// Each class of ready jobs, with the last rank among its owner's jobs of a higher `Priority` in its queue.

@@ -1,14 +1,20 @@
 //! The nodes as they will be once the starts of this pass are applied, and first-fit placement on them.
 
-use std::{cmp::Reverse, collections::BTreeMap};
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, VecDeque},
+};
 
 use qorum_common::place::Arrangement;
 use qorum_state::{
-    Amounts, ChunkDemand, Class, Demand, Load, Node, Pools, State,
+    Amounts, ChunkDemand, Class, Demand, Load, Node, Running, State,
     fit::{self, Shortage, Volumes},
 };
 
 use crate::UpNodes;
+
+/// Comparing costs a look at every node for each.
+const MOST_KINDS_COMPARED: usize = 16;
 
 pub struct Plan<'a> {
     /// Those that may be given jobs.
@@ -16,7 +22,8 @@ pub struct Plan<'a> {
     /// On all of them together.
     free: Amounts,
     pub volumes: Volumes<'a>,
-    pub pools: Pools,
+    pub running: Running,
+    pub state: &'a State,
 }
 
 /// Why a job does not fit now.
@@ -34,7 +41,7 @@ impl<'a> Plan<'a> {
         let free = nodes
             .iter()
             .fold(Amounts::default(), |free, (node, load)| free + &(node.capacity.clone() - &load.assigned));
-        Self { nodes, free, volumes: Volumes::of(state), pools: state.pools.clone() }
+        Self { nodes, free, volumes: Volumes::of(state), running: state.running.clone(), state }
     }
 
     /// A quick test that rules out nearly everything on a full cluster.
@@ -42,14 +49,21 @@ impl<'a> Plan<'a> {
         demand.total.fits_in(&self.free)
     }
 
+    /// Whether the limits, and what the server and its queue have available, allow one more of a class.
+    pub fn allows(&self, class: &Class) -> bool {
+        self.running.lack(self.state, class).is_none() && self.state.run_limit(&self.running, class).is_none()
+    }
+
     /// A position in `nodes` for each chunk, in the order of the request.
-    pub fn place(&self, demand: &Demand) -> Result<Vec<usize>, Obstacle> {
+    pub fn place(&self, class: &Class) -> Result<Vec<usize>, Obstacle> {
+        let (demand, serves) = (&class.demand, self.state.serves(&class.queue));
+        let is_open = |node: &usize| serves(self.nodes[*node].0);
         let Some(resource) = &demand.place.group else {
-            return self.place_among(0..self.nodes.len(), demand);
+            return self.place_among((0..self.nodes.len()).filter(is_open), demand);
         };
         let mut furthest = Obstacle::default();
         for members in fit::groups(self.nodes.iter().map(|(node, _)| *node), resource).values() {
-            match self.place_among(members.iter().copied(), demand) {
+            match self.place_among(members.iter().copied().filter(is_open), demand) {
                 Ok(seats) => return Ok(seats),
                 Err(obstacle) => furthest = std::cmp::max_by_key(furthest, obstacle, |it| it.placed),
             }
@@ -69,31 +83,55 @@ impl<'a> Plan<'a> {
             return node.map(|node| vec![node; demand.chunk_count() as usize]).ok_or_else(Obstacle::default);
         }
         // The choosiest chunks go first, so that the others do not take the only nodes that suit them.
-        let mut order: Vec<usize> = (0..demand.chunks.len()).collect();
-        order.sort_by_key(|at| Reverse((demand.chunks[*at].properties.len(), &demand.chunks[*at].amounts)));
-        let scattered = demand.place.arrangement == Arrangement::Scatter;
+        let suited = |chunk| match demand.chunks.len() {
+            2..=MOST_KINDS_COMPARED => nodes
+                .clone()
+                .filter(|node| self.room(*node, &nothing, &self.volumes, demand, chunk).is_ok())
+                .count(),
+            _ => 0,
+        };
+        let mut order: Vec<_> = demand.chunks.iter().enumerate().collect();
+        order.sort_by_cached_key(|(_, chunk)| {
+            (suited(chunk), Reverse((chunk.properties.len(), &chunk.amounts)))
+        });
+        // Filling each node in turn leaves the largest holes, but unlike chunks may fit only side by side.
+        self.seat(nodes.clone(), demand, &order, u64::MAX).or_else(|obstacle| {
+            match demand.place.arrangement {
+                Arrangement::Free if order.len() > 1 => {
+                    self.seat(nodes, demand, &order, 1).map_err(|_| obstacle)
+                }
+                _ => Err(obstacle),
+            }
+        })
+    }
+
+    /// Goes round the nodes, and puts at most `at_once` of a chunk on each before the next.
+    fn seat(
+        &self,
+        nodes: impl Iterator<Item = usize> + Clone,
+        demand: &Demand,
+        order: &[(usize, &ChunkDemand)],
+        at_once: u64,
+    ) -> Result<Vec<usize>, Obstacle> {
+        let (scattered, nothing) = (demand.place.arrangement == Arrangement::Scatter, Amounts::default());
         let mut own: BTreeMap<usize, Amounts> = BTreeMap::new();
         let mut volumes = self.volumes.clone();
         let mut seats = vec![Vec::new(); demand.chunks.len()];
-        for at in order {
-            let (chunk, seats) = (&demand.chunks[at], &mut seats[at]);
-            for node in nodes.clone() {
+        for &(at, chunk) in order {
+            let (seats, mut unvisited, mut with_room) = (&mut seats[at], nodes.clone(), VecDeque::new());
+            while seats.len() < chunk.count as usize {
                 let lacking = u64::from(chunk.count) - seats.len() as u64;
+                let node = unvisited.next().or_else(|| with_room.pop_front());
+                let node = node.ok_or(Obstacle { chunk: at, placed: seats.len() as u64 })?;
                 let taken = own.get(&node);
-                match self.room(node, taken.unwrap_or(&nothing), &volumes, demand, chunk) {
-                    _ if lacking == 0 => break,
-                    Ok(room) if !(scattered && taken.is_some()) => {
-                        let count = if scattered { 1 } else { room.min(lacking) };
-                        let amounts = chunk.amounts.times(count);
-                        *own.entry(node).or_default() += &amounts;
-                        volumes.take(self.nodes[node].0, &amounts);
-                        seats.extend(std::iter::repeat_n(node, count as usize));
-                    }
-                    _ => {}
-                }
-            }
-            if seats.len() < chunk.count as usize {
-                return Err(Obstacle { chunk: at, placed: seats.len() as u64 });
+                let room = self.room(node, taken.unwrap_or(&nothing), &volumes, demand, chunk);
+                let Some(room) = room.ok().filter(|_| !(scattered && taken.is_some())) else { continue };
+                let count = if scattered { 1 } else { room.min(lacking).min(at_once) };
+                let amounts = chunk.amounts.times(count);
+                *own.entry(node).or_default() += &amounts;
+                volumes.take(self.nodes[node].0, &amounts);
+                seats.extend(std::iter::repeat_n(node, count as usize));
+                with_room.extend((room > count).then_some(node));
             }
         }
         Ok(seats.concat())
@@ -119,7 +157,7 @@ impl<'a> Plan<'a> {
     pub fn take(&mut self, class: &Class, seats: &[usize]) -> Vec<String> {
         let demand = &class.demand;
         self.free -= &demand.total;
-        self.pools.take(class);
+        self.running.take(class);
         let take = |(chunk, seat): (&ChunkDemand, &usize)| {
             let (node, load) = &mut self.nodes[*seat];
             load.add(&chunk.amounts, demand.place.exclusive);

@@ -119,6 +119,19 @@ fn a_long_deletion_holds_up_only_the_jobs_that_it_could_reach() {
 }
 
 #[test]
+fn unlike_chunks_find_the_one_way_that_they_fit() {
+    for (words, seats) in [
+        ("l.select=3:ncpus=2:mem=1gb+3:ncpus=1:mem=6gb", "1:n1+n2+n3+n1+n2+n3"),
+        ("l.select=1:ncpus=2:vnode=^n3+1:ncpus=1:host=n1 l.place=scatter", "1:n2+n1"),
+        ("l.nodes=n1:ppn=2+n1:ppn=2", "1:n1+n1"),
+    ] {
+        let mut site = Site::with_nodes(3, 4);
+        site.qsub("ana", words);
+        assert_eq!(pass(&mut site), [seats]);
+    }
+}
+
+#[test]
 fn priority_reorders_only_its_owners_jobs() {
     let mut site = Site::with_nodes(1, 5);
     for (user, priority) in [("ana", 0), ("ben", -5), ("ana", 9), ("cho", 1000), ("ana", 0)] {
@@ -260,7 +273,7 @@ proptest! {
         let everything: Vec<String> = (1..site.state.next_sequence).map(|sequence| sequence.to_string()).collect();
         site.ask("ana", deletion(&everything.join(" "), true));
         prop_assert_eq!(&site.state.jobs, &Default::default());
-        prop_assert_eq!((&site.state.ties, &site.state.pools), (&Default::default(), &Default::default()));
+        prop_assert_eq!((&site.state.ties, &site.state.running), (&Default::default(), &Default::default()));
         let (mut started, mut finished) = (BTreeSet::new(), BTreeSet::new());
         for event in &site.events {
             match event {

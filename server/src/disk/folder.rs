@@ -40,6 +40,10 @@ impl Folder {
         self.0.join("store")
     }
 
+    pub fn accounting(&self) -> PathBuf {
+        self.0.join("accounting")
+    }
+
     pub(super) fn watermark(&self) -> PathBuf {
         self.0.join("reached")
     }

@@ -14,13 +14,14 @@ mod watermark;
 use std::{
     fs::{self, File},
     io::{ErrorKind, Write},
-    sync::{Mutex, mpsc},
+    sync::{Arc, Mutex, mpsc},
 };
 
 use anyhow::{Context, Result, anyhow, ensure};
 use qorum_common::job_id::JobId;
 use qorum_state::State;
 
+use crate::accounting::Books;
 use crate::head::{Install, Recovered, log::Position};
 pub use folder::Folder;
 pub use found::{Found, merge};
@@ -35,7 +36,7 @@ pub struct Disk {
     pub folder: Folder,
     pub log: RaftLog,
     pub store: Store,
-    pub space: Space,
+    pub space: Arc<Space>,
     /// The index of the snapshot file, held while it is replaced.
     snapshot: Mutex<u64>,
     store_database: sled::Db,
@@ -65,7 +66,7 @@ impl Disk {
             return Err(Unopened::Unable(anyhow!("a server is running on {}", folder.path().display())));
         }
         folder.check_format()?.map_err(Unopened::Unable)?;
-        let space = Space::open(folder.path()).map_err(Unopened::Unable)?;
+        let space = Arc::new(Space::open(folder.path()).map_err(Unopened::Unable)?);
         let is_new = folder.unopened_marker().exists();
         let log = RaftLog::new(database::open(&folder.log(), raft_log::CACHE_BYTES, is_new)?)?;
         let store_database = database::open(&folder.store(), tables::CACHE_BYTES, is_new)?;
@@ -78,7 +79,8 @@ impl Disk {
         let (watermark, reached) = Watermark::open(&folder.watermark())?;
         let (hard_state, terms) = log.recover(position, reached.max(tables.written()?))?;
         tables.check_covers(position.index)?;
-        let (store, store_queue) = Store::new(tables)?;
+        let books = Books::open(folder.accounting(), state.name(), Arc::clone(&space))?;
+        let (store, store_queue) = Store::new(tables, books)?;
         let appender = log.appender(&hard_state, &terms, watermark);
         let recovered = Recovered {
             member: folder.member()?,
@@ -136,7 +138,8 @@ impl Disk {
             }
             _ => true,
         });
-        snapshot::write(out, position, state, stored.chain(more.map(Ok))).map(drop)
+        let accounting = self.store.books.export(position.index)?.map(|piece| piece.map(Item::Accounting));
+        snapshot::write(out, position, state, stored.chain(accounting).chain(more.map(Ok))).map(drop)
     }
 
     /// Where a snapshot from the leader waits. It has no name, so a crash leaves nothing.

@@ -11,6 +11,7 @@ use super::{
     snapshot::{self, Item, Loaded},
     tables::{self, Tables},
 };
+use crate::accounting::Incoming;
 use crate::head::{self, log::Position};
 
 /// How a cluster starts again from a state that may have missed changes.
@@ -48,7 +49,9 @@ pub fn inspect_backup(path: &Path) -> Result<Backup> {
 pub fn restore(backup: &Path, folder: &Folder, start: NewStart) -> Result<()> {
     folder.create_with(|fresh| {
         let tables = Tables::new(database::open(&fresh.store(), tables::CACHE_BYTES, true)?)?;
-        let Loaded { mut state, position, .. } = tables.import(File::open(backup)?)?;
+        let accounting = Incoming::at(fresh.accounting())?;
+        let Loaded { mut state, position, .. } = tables.import(File::open(backup)?, &accounting)?;
+        accounting.finish(Some(position.index))?;
         let member = state.break_with_the_past(start.member, start.time, start.skipped_ids);
         tables.sync_through(position.index)?;
         snapshot::save(&fresh.snapshot(), position, &state).map(|_| member)

@@ -25,7 +25,7 @@ use super::{
     space::Space,
     tables::{Rows, Tables},
 };
-use crate::{listing::Archivist, memory};
+use crate::{accounting::Books, listing::Archivist, memory};
 
 /// The writer lets work gather for this long, so that it wakes once for many jobs.
 const GATHER: Duration = Duration::from_millis(200);
@@ -36,6 +36,7 @@ const JOB_BYTES: u64 = 2048;
 
 pub struct Store {
     tables: Tables,
+    pub books: Books,
     /// Replayed entries up to this one are in the tables already.
     written_at_start: u64,
     unwritten: Mutex<Unwritten>,
@@ -61,12 +62,13 @@ pub enum Work {
 }
 
 impl Store {
-    pub fn new(tables: Tables) -> Result<(Self, mpsc::Receiver<Work>)> {
+    pub fn new(tables: Tables, books: Books) -> Result<(Self, mpsc::Receiver<Work>)> {
         let (work, queue) = mpsc::channel();
         Ok((
             Self {
                 written_at_start: tables.written()?,
                 tables,
+                books,
                 unwritten: Mutex::default(),
                 work,
                 pins: Arc::default(),
@@ -85,8 +87,17 @@ impl Store {
     }
 
     /// Readers see these at once.
-    pub fn add(&self, index: u64, events: Vec<Event>) {
-        if index <= self.written_at_start {
+    pub fn add(&self, index: u64, mut events: Vec<Event>) {
+        let recorded = events.extract_if(.., |event| matches!(event, Event::Recorded(..)));
+        let records: Vec<_> = recorded
+            .filter_map(
+                |event| if let Event::Recorded(time, record) = event { Some((time, record)) } else { None },
+            )
+            .collect();
+        if !records.is_empty() {
+            self.books.add(index, records);
+        }
+        if index <= self.written_at_start || events.is_empty() {
             return;
         }
         let mut unwritten = self.unwritten();
@@ -109,7 +120,8 @@ impl Store {
     pub fn sync_through(&self, index: u64) -> Result<()> {
         let (done, synced) = mpsc::channel();
         let _ = self.work.send(Work::Sync(index, done));
-        synced.recv().context("the store's writer has stopped")
+        synced.recv().context("the store's writer has stopped")?;
+        self.books.settle(index).map(drop)
     }
 
     /// Takes in what a snapshot holds, after all that was added before.
@@ -172,7 +184,11 @@ impl Store {
                             .try_for_each(|event| self.write_one(index, event, &mut archivist, space))?;
                         self.tables.set_written(index)?;
                     }
-                    Work::Import(snapshot) => drop(self.tables.import(snapshot)?),
+                    Work::Import(snapshot) => {
+                        let accounting = self.books.incoming()?;
+                        self.tables.import(snapshot, &accounting)?;
+                        self.books.replace(accounting)?;
+                    }
                     Work::Sync(index, done) => _ = self.tables.sync_through(index).map(|()| done.send(()))?,
                 }
             }

@@ -15,6 +15,7 @@ use super::{
     database::Table,
     snapshot::{self, Item, Loaded},
 };
+use crate::accounting::Incoming;
 
 pub const CACHE_BYTES: u64 = 2 << 20;
 const WRITTEN_KEY: &str = "written";
@@ -78,7 +79,7 @@ impl Tables {
     }
 
     /// Adds what a snapshot holds, and drops the history that it lacks and the blobs that nothing needs after it.
-    pub fn import(&self, snapshot: File) -> Result<Loaded> {
+    pub fn import(&self, snapshot: File, accounting: &Incoming) -> Result<Loaded> {
         let mut finished = HashSet::new();
         let loaded = snapshot::read(&snapshot, |item| match item {
             Item::Program(blob) => {
@@ -91,6 +92,7 @@ impl Tables {
                 finished.insert(job.sequence);
                 self.archive(JobId { sequence: job.sequence, index: job.index }, job.job.unwrap_or_default())
             }
+            Item::Accounting(piece) => accounting.add(piece),
             _ => Ok(()),
         })?;
         for job in self.jobs.range(..loaded.state.next_sequence.to_be_bytes().to_vec()) {

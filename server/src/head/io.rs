@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use imbl::OrdMap;
-use qorum_common::job_id::JobId;
+use qorum_common::{attribute::Attributes, job_id::JobId};
 use qorum_proto::{Ask, Cluster, ClusterStatus, Health, Hello, Letter, NodeLoad, Reports, Stamp};
 use qorum_scheduler::UpNodes;
 use qorum_state::{Answer, Digest, Event, Name, State};
@@ -159,6 +159,8 @@ pub struct View {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Standing {
     pub cluster: Arc<Cluster>,
+    /// The server's.
+    pub attributes: Attributes,
     pub term: u64,
     pub leading: bool,
     /// Another voter has room and is caught up, so a full disk here is a reason to retry, not to refuse.

@@ -118,6 +118,7 @@ impl<R: LogReader, T> Head<R, T> {
             .filter(|voter| self.group.health(voter.id).is_some_and(|health| !health.has_room));
         Standing {
             cluster: Arc::clone(cluster),
+            attributes: self.state.attributes.clone(),
             term: self.driver.term(),
             leading: self.office.is_some(),
             could_hand_over: self.office.as_ref().is_some_and(|office| office.steward.has_fit_voter(cluster)),

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use prost::Message as _;
-use qorum_common::attribute::server;
-use qorum_proto::{Ask, Command, MailSent, RaiseVersion, Stamp, StartRuns, command::Kind};
-use qorum_state::{Digest, Event, State};
+use qorum_common::attribute::{job, server};
+use qorum_proto::{Ask, Command, MailSent, RaiseVersion, RouteJobs, Stamp, StartRuns, command::Kind};
+use qorum_state::{Digest, Event, Line, Record, State};
 use raft::ReadState;
 
 use super::{
@@ -42,6 +42,10 @@ pub struct Office {
     raised_version: u32,
     /// The last letter given out. More follow once it is committed as sent.
     mailing: u64,
+    /// Something has happened that may let a job leave its routing queue.
+    worth_routing: bool,
+    /// How far a look at those jobs has got.
+    routing: Option<Line>,
 }
 
 fn encode(time: i64, kind: Kind) -> Vec<u8> {
@@ -50,7 +54,7 @@ fn encode(time: i64, kind: Kind) -> Vec<u8> {
 
 impl Office {
     pub fn new(term: u64) -> Self {
-        Self { term, ..Self::default() }
+        Self { term, worth_routing: true, ..Self::default() }
     }
 
     /// Says whether Raft took it.
@@ -121,7 +125,12 @@ impl Office {
                 .filter(|starts| !starts.is_empty())
                 .map(|starts| Kind::StartRuns(StartRuns { starts }));
             let bulk_step = state.has_work_due(time).then(|| Kind::ContinueBulk(Default::default()));
-            for decision in starts.into_iter().chain(bulk_step) {
+            let is_routing = self.routing.is_some() || std::mem::take(&mut self.worth_routing);
+            let routes =
+                is_routing.then(|| state.routable(&mut self.routing)).filter(|jobs| !jobs.is_empty());
+            let routes = routes.map(|sequences| Kind::RouteJobs(RouteJobs { sequences }));
+            self.worth_routing |= routes.is_some() || bulk_step.is_some();
+            for decision in starts.into_iter().chain(routes).chain(bulk_step) {
                 match driver.propose(encode(time, decision)) {
                     Some(index) => self.decided = index,
                     None => self.worth_scheduling = true,
@@ -156,6 +165,13 @@ impl Office {
         self.worth_scheduling = true;
         for event in events {
             self.links.follow(state, event);
+            self.worth_routing |= match event {
+                Event::Recorded(_, Record::Queued(job)) => {
+                    job.class.is_routing && job.attributes.get(job::DEPEND).is_some()
+                }
+                Event::Recorded(..) | Event::Finished(_) => true,
+                _ => false,
+            };
             if let Event::Started(job) = event
                 && job.interactive
             {

@@ -6,7 +6,7 @@ use bstr::ByteSlice;
 use bytes::Bytes;
 use jiff::{Timestamp, tz::TimeZone};
 use qorum_common::{
-    attribute::{Entry, Kind, Object, job},
+    attribute::{Attribute, Entry, Kind, Object, job},
     duration::Seconds,
     exit_status,
     job_id::JobId,
@@ -283,14 +283,23 @@ pub struct Archivist {
 
 impl Archivist {
     pub fn new(server: &str) -> Self {
-        Self { server: server.into(), row: Row::new(Object::Job, |_| true) }
+        Self::of_fields(server, |_| true)
+    }
+
+    pub fn of_fields(server: &str, wanted: impl Fn(&Attribute) -> bool) -> Self {
+        Self { server: server.into(), row: Row::new(Object::Job, wanted) }
+    }
+
+    /// Packed.
+    pub fn attributes(&mut self, job: &Job) -> &[u8] {
+        self.row.clear();
+        describe(&self.server, job, Live::default(), &mut self.row);
+        self.row.packed()
     }
 
     pub fn record(&mut self, job: &Job) -> FinishedJob {
-        self.row.clear();
-        describe(&self.server, job, Live::default(), &mut self.row);
         FinishedJob {
-            attributes: Bytes::copy_from_slice(self.row.packed()),
+            attributes: Bytes::copy_from_slice(self.attributes(job)),
             user: job.class.user.to_string(),
             queue: job.class.queue.to_string(),
             environment: job.environment.into(),

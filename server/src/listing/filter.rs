@@ -24,7 +24,7 @@ impl<'a> Filters<'a> {
                 u16::try_from(filter.key).ok().and_then(|key| attribute::by_key(object, Key(key)));
             let attribute = attribute.ok_or(error::UNDEFINED_ATTRIBUTE)?;
             let (resource, kind) = match catalogue.find(&filter.resource) {
-                _ if attribute.kind != Kind::Resources => (String::new(), attribute.kind),
+                _ if !attribute.kind.lists_resources() => (String::new(), attribute.kind),
                 Some(resource) => (resource.name.into(), resource.kind),
                 None => {
                     return Err(

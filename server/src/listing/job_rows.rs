@@ -51,7 +51,10 @@ impl<'a> JobRows<'a> {
             })
         };
         Ok(Self {
-            shown: rows(&|attribute| query.all_fields || query.fields.contains(&attribute.key.0.into())),
+            shown: rows(&|attribute| {
+                (query.all_fields && attribute.key != job::STORY)
+                    || query.fields.contains(&attribute.key.0.into())
+            }),
             tested: rows(&|attribute| filters.read(attribute.key)),
             filters,
             actor,
@@ -123,8 +126,7 @@ impl Sources<'_> {
         };
         row.text(job::STATE, letter);
         if row.wants(job::VARIABLES) {
-            let host = entries(found.attributes()).find(|entry| entry.key == job::SUBMIT_HOST);
-            let origin = origin_variables(host.map_or(b"", |host| host.value), found.queue());
+            let origin = origin_variables(found.attributes(), found.queue());
             self.load_environment(environment)?;
             self.variables.clear();
             self.variables.extend_from_slice(&self.environments[&environment]);

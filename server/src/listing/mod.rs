@@ -48,10 +48,10 @@ pub fn answer(
     mut send: impl FnMut(Bytes) -> bool,
 ) {
     let mut pages = Pages::new(&view.state, &mut send);
-    let listed = match query.object() {
+    let listed = view.state.may_call(caller).map_err(Stop::from).and_then(|()| match query.object() {
         Object::Job => jobs::list(view, store, caller, query, &mut pages),
         _ => objects::list(view, host, query, &mut pages),
-    };
+    });
     match listed {
         Ok(()) => pages.finish(None),
         Err(Stop::Refused(refusal)) => pages.finish(Some(refusal)),

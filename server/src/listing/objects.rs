@@ -2,14 +2,14 @@
 
 use qorum_common::{
     PBS_VERSION,
-    attribute::{Entry, Key, Object, node, queue, server},
+    attribute::{Entry, Key, Object, node, queue, sched, server},
     error,
     job_id::names_server,
     resource,
     size::Size,
 };
 use qorum_proto::{Query, Refusal};
-use qorum_state::{JobState, Node, State};
+use qorum_state::{Entity, JobState, Node, SCHEDULER, State};
 
 use super::{
     Stop,
@@ -39,6 +39,10 @@ pub fn list(view: &View, host: &str, query: &Query, pages: &mut Pages) -> Result
             match object {
                 Object::Node => describe_node(view, &state.nodes[name], &mut row),
                 Object::Resource => row.stored(state.resources[name].iter()),
+                Object::Sched => {
+                    row.stored(state.sched.iter());
+                    row.text(sched::SCHEDULING, state.setting(server::SCHEDULING).unwrap_or_default());
+                }
                 Object::Queue => {
                     row.stored(state.queues[name].iter());
                     let keys = [queue::TOTAL_JOBS, queue::STATE_COUNT, queue::RESOURCES_ASSIGNED];
@@ -48,6 +52,7 @@ pub fn list(view: &View, host: &str, query: &Query, pages: &mut Pages) -> Result
                     row.stored(state.attributes.iter());
                     row.text(server::STATE, if state.is_on(server::SCHEDULING) { "Active" } else { "Idle" });
                     row.text(server::HOST, host);
+                    row.display(server::NEXT_JOB, state.next_sequence);
                     row.text(server::PBS_VERSION, PBS_VERSION);
                     describe_totals(
                         state,
@@ -79,6 +84,8 @@ fn names<'a>(state: &'a State, object: Object, operand: &'a str) -> Result<Vec<&
             }
             _ => Err(state.catalogue.unknown(name, "")),
         },
+        (Object::Sched, "" | SCHEDULER) => Ok(vec![SCHEDULER]),
+        (Object::Sched, _) => Err(error::UNSUPPORTED.because(format!("there is one scheduler, {SCHEDULER}"))),
         (Object::Queue, "") => Ok(state.queues.keys().map(|name| &**name).collect()),
         (Object::Queue, name) if state.queues.contains_key(name) => Ok(vec![name]),
         (Object::Queue, name) => Err(state.unknown_queue(name)),
@@ -105,7 +112,7 @@ fn describe_totals(state: &State, queue: Option<&str>, [total, states, assigned]
         states,
         format_args!("Transit:0 Queued:{queued} Held:{held} Waiting:{waiting} Running:{running} Exiting:{exiting} Begun:{begun} "),
     );
-    let holding = state.pools.holding(queue);
+    let holding = state.running.of(&Entity::Everyone, queue.map(Into::into).as_ref());
     for (resource, amount) in holding.amounts.iter() {
         if amount > 0 || resource.name == resource::NCPUS {
             row.resource(assigned, &resource.name, resource.show_amount(amount));
@@ -141,7 +148,9 @@ fn describe_node(view: &View, node: &Node, row: &mut Row) {
         ),
         false => row.text(node::STATE, "free"),
     }
-    row.text(node::MOM, &*node.name);
+    if node.attributes.get(node::MOM).is_none() {
+        row.text(node::MOM, &*node.name);
+    }
     row.text(node::PBS_VERSION, if node.facts.is_some() { PBS_VERSION } else { "unavailable" });
     row.integer(node::PCPUS, node.facts.as_ref().map(|facts| facts.physical_cpus.into()));
     if let Some(facts) = &node.facts {

@@ -43,7 +43,11 @@ impl Named {
         Some(named).filter(|named| !named.jobs.is_empty())
     }
 
-    fn depended_on(settings: &[Setting]) -> Self {
+    pub fn count(&self) -> usize {
+        self.jobs.len()
+    }
+
+    pub fn depended_on(settings: &[Setting]) -> Self {
         let name = attribute::by_key(Object::Job, job::DEPEND).expect("it is in the table").name;
         let last = settings.iter().rfind(|setting| setting.attribute.eq_ignore_ascii_case(name));
         let parsed =

@@ -85,7 +85,7 @@ fn requested(job: &Job) -> String {
 
 fn variables(server: &str, job: &Job, id: &str, first_chunk: &ChunkDemand, hosts: usize) -> Vec<u8> {
     let threads = first_chunk.threads.to_string();
-    let mut variables = origin_variables(text(job, job::SUBMIT_HOST), &job.class.queue);
+    let mut variables = origin_variables(job.attributes.packed(), &job.class.queue);
     environment::push(&mut variables, "PBS_JOBID", id);
     environment::push(&mut variables, "PBS_JOBNAME", name(job));
     environment::push(&mut variables, "PBS_QUEUE", &*job.class.queue);

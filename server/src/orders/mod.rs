@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use bstr::ByteSlice;
 use bytes::Bytes;
 use prost::Message;
+use qorum_common::attribute::{entries, job};
 use qorum_common::environment;
 use qorum_proto::{self as proto, End, Forget, Launch, Orders, Program, Stamp, end::Outcome, order::Kind};
 use qorum_state::{Digest, Shelf};
@@ -92,7 +93,15 @@ pub fn encode(server: &str, stamp: Stamp, orders: &[Order], blobs: &Blobs) -> Ve
 }
 
 /// The part of `Variable_List` that the server knows better than `qsub`.
-pub fn origin_variables(host: &[u8], queue: &str) -> Vec<u8> {
+pub fn origin_variables<'a>(attributes: &'a [u8], mut queue: &'a str) -> Vec<u8> {
+    let mut host: &[u8] = b"";
+    for entry in entries(attributes) {
+        match entry.key {
+            job::SUBMIT_HOST => host = entry.value,
+            job::FIRST_QUEUE => queue = str::from_utf8(entry.value).unwrap_or(queue),
+            _ => {}
+        }
+    }
     let mut variables = Vec::with_capacity(256);
     environment::push(&mut variables, "PBS_O_QUEUE", queue);
     environment::push(&mut variables, "PBS_O_HOST", host);

@@ -1,9 +1,9 @@
 //! `qorum status`, `qorum handover` and `qorum backup`.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use prost::Message;
-use qorum_common::{clock, error, identity::Authority};
+use qorum_common::{attribute::Privilege, clock, error, identity::Authority};
 use qorum_proto::{
     Caller, Cluster, EncodedReply, Health, Refusal, Reply, cluster_status::HostCertificate, member::Suffrage,
 };
@@ -18,7 +18,9 @@ use super::{
 };
 use crate::{disk::snapshot::Item, head::Input};
 
-fn refused(refusal: Refusal) -> Reply {
+const LAST_ANSWER: Duration = Duration::from_millis(300);
+
+pub(super) fn refused(refusal: Refusal) -> Reply {
     Reply { refusals: vec![refusal], ..Reply::default() }
 }
 
@@ -69,6 +71,19 @@ impl Service {
             Ok(_) => refused(error::INVALID_REQUEST.because(format!("{to} is still catching up"))),
             Err(refusal) => refused(refusal),
         })
+    }
+
+    /// It has nothing to save, so it only waits for its answer to leave.
+    pub(super) async fn terminate(&self, caller: &Caller) -> Result<Reply, Status> {
+        if let Err(refusal) = self.handle.read().await?.state.require(caller, Privilege::Manager) {
+            return Ok(refused(refusal));
+        }
+        tracing::info!("stopping at the request of {}@{}", caller.user, caller.host);
+        tokio::spawn(async {
+            tokio::time::sleep(LAST_ANSWER).await;
+            std::process::exit(0)
+        });
+        Ok(Reply::default())
     }
 
     /// Whether this is a witness that will soon hand the lead back.

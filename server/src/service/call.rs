@@ -5,22 +5,22 @@ use std::{sync::Arc, time::Duration};
 use bytes::Bytes;
 use prost::Message;
 use qorum_common::{
+    attribute::server,
     error,
     identity::{Identity, Role},
     job_id::{JobId, JobRef},
-    limits,
     size::Size,
 };
 use qorum_proto::{
-    Ask, Blob, Caller, ChangeJobs, EncodedReply, Forwarded, Query, Refusal, Reply, Setting, Submission,
-    Submit, administer, ask, job_action, request::Body,
+    Ask, Blob, Caller, ChangeJobs, EncodedReply, Forwarded, Query, Refusal, Reply, Submission, Submit,
+    administer, ask, job_action, request::Body,
 };
 use qorum_state::Answer;
 use tokio::{sync::mpsc, time};
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::Status;
 
-use super::{Service, Streamed};
+use super::{Service, Streamed, bounds::within_limits};
 use crate::{
     digest,
     head::{Input, Standing, Unavailable},
@@ -41,11 +41,12 @@ impl Service {
         relay: Identity,
         forwarded: Forwarded,
     ) -> Result<Streamed<EncodedReply>, Status> {
-        let Forwarded { uid, user, group, request } = forwarded;
+        let Forwarded { uid, user, group, groups, request } = forwarded;
         let request = super::metered::decode(request)?;
         let named = |entry: &String| entry.split_once('@') == Some((&user, &relay.host));
         let administrator = (uid == 0 && relay.role == Role::Head) || self.administrators.iter().any(named);
-        let caller = Caller {
+        let mut caller = Caller {
+            groups,
             user,
             group,
             host: relay.host,
@@ -53,6 +54,7 @@ impl Service {
             administrator,
             on_node: relay.role == Role::Node,
         };
+        tracing::debug!(user = caller.user, host = caller.host, id = request.id, "a request");
         let kind = match request.body.ok_or_else(|| Refusal::from(error::UNSUPPORTED)).and_then(within_limits)
         {
             Ok(Body::Query(query)) => return Ok(self.query(caller, query)),
@@ -66,8 +68,13 @@ impl Service {
                 }
                 Some(administer::Kind::Remove(host)) => Ok(ask::Kind::Remove(host)),
                 Some(administer::Kind::Revoke(host)) => Ok(ask::Kind::Revoke(host)),
+                Some(administer::Kind::Terminate(_)) => {
+                    return self.terminate(&caller).await.map(|reply| self.only(reply));
+                }
                 None => Err(error::UNSUPPORTED.into()),
             },
+            Ok(Body::Report(report)) => return self.report(caller, report).await,
+            Ok(Body::QuotaOf(user)) => return self.quota(&caller, &user).await.map(|reply| self.only(reply)),
             Ok(Body::Consult(consult)) => {
                 let refusal = self.consult(&self.handle.read().await?.state, &caller, consult).err();
                 return Ok(self.only(Reply { refusals: refusal.into_iter().collect(), ..Reply::default() }));
@@ -80,6 +87,10 @@ impl Service {
             Err(refusal) => Err(refusal),
         };
         let mut reply = Reply::default();
+        let kind = match kind {
+            Ok(kind) => self.prepared(&mut caller, kind).await?,
+            refused => refused,
+        };
         match kind {
             Ok(kind) => {
                 let key = digest(&[&request.id.to_be_bytes(), caller.user.as_bytes()]).into();
@@ -94,6 +105,36 @@ impl Service {
         Ok(self.only(reply))
     }
 
+    /// Does what needs more than the state, short of history.
+    async fn prepared(
+        &self,
+        caller: &mut Caller,
+        mut kind: ask::Kind,
+    ) -> Result<Result<ask::Kind, Refusal>, Status> {
+        let (attributes, leading) = {
+            let standing = self.handle.standing.borrow();
+            (standing.attributes.clone(), standing.leading)
+        };
+        if !leading {
+            return Err(Unavailable { knows_leader: false, may_take_effect: false }.into());
+        }
+        if let Err(refusal) = self.filter.apply(&attributes, caller, &mut kind).await {
+            return Ok(Err(refusal));
+        }
+        match &mut kind {
+            ask::Kind::Submission(_) => {}
+            ask::Kind::ChangeJobs(ChangeJobs { jobs, action: Some(action), .. }) => match &mut action.kind {
+                Some(job_action::Kind::Destination(_) | job_action::Kind::SwapWith(_)) => {}
+                Some(job_action::Kind::Run(run)) => {
+                    super::placing::fill(&*self.handle.read().await?, jobs.first(), run)
+                }
+                _ => caller.groups.clear(),
+            },
+            _ => caller.groups.clear(),
+        }
+        Ok(Ok(kind))
+    }
+
     /// An answer in one reply.
     pub(super) fn only(&self, reply: Reply) -> Streamed<EncodedReply> {
         let reply = Reply { server: self.handle.name.to_string(), last: true, ..reply };
@@ -105,7 +146,7 @@ impl Service {
         submit: Submit,
         age_seconds: u32,
     ) -> Result<Result<ask::Kind, Refusal>, Unavailable> {
-        let Submit { destination, settings, program, environment, workdir } = submit;
+        let Submit { destination, settings, program, environment, workdir, defaults } = submit;
         let program = Bytes::from(program.unwrap_or_default().encode_to_vec());
         let Standing { leading, could_hand_over, majority_lacks_room, .. } = *self.handle.standing.borrow();
         let space = &self.disk.space;
@@ -117,6 +158,11 @@ impl Service {
             || (is_full && !majority_lacks_room && could_hand_over && !space.has_room_for_job(0))
         {
             return Err(Unavailable { knows_leader: leading, may_take_effect: false });
+        }
+        let wanted = self.handle.standing.borrow().attributes.clone();
+        if let Some(wanted) = wanted.text(server::DEFAULT_QSUB_ARGUMENTS).filter(|wanted| *wanted != defaults)
+        {
+            return Ok(Err(error::LACKS_DEFAULTS.because(wanted)));
         }
         if is_full || majority_lacks_room {
             let [free, reserve] =
@@ -241,71 +287,4 @@ async fn blocking<T: Send + 'static>(
 ) -> Result<T, Status> {
     let done = tokio::task::spawn_blocking(work).await.map_err(anyhow::Error::from).flatten();
     done.map_err(|error| Status::internal(error.to_string()))
-}
-
-fn within_limits(body: Body) -> Result<Body, Refusal> {
-    let check = |what: &str, amount: usize, limit: usize| match amount <= limit {
-        true => Ok(()),
-        false => Err(format!("the request has {amount} {what}, and the limit is {limit}")),
-    };
-    let settings = |settings: &[Setting]| {
-        check("settings", settings.len(), limits::SETTINGS)?;
-        check("bytes of settings", settings.iter().map(Message::encoded_len).sum(), limits::SETTINGS_BYTES)
-    };
-    let subjobs = |ids: &[String]| {
-        let ranges =
-            ids.iter().filter(|id| id.contains('[')).filter_map(|id| JobRef::parse(id).ok()?.subjobs);
-        let mut total = 0;
-        ranges.map(|named| named.count().min(limits::SUBJOBS) as usize).try_for_each(|count| {
-            total += count;
-            check("subjobs or more", total, limits::NAMED_SUBJOBS)
-        })
-    };
-    let checked = match &body {
-        Body::Submit(submit) => {
-            let program = submit.program.as_ref();
-            let script = program.map_or(0, |program| {
-                program.script.len() + program.arguments.iter().map(Bytes::len).sum::<usize>()
-            });
-            check("bytes of script", script, limits::SCRIPT_BYTES)
-                .map_err(|why| error::SCRIPT_TOO_LARGE.because(why))?;
-            check("bytes of environment", submit.environment.len(), limits::ENVIRONMENT_BYTES)
-                .and(settings(&submit.settings))
-        }
-        Body::ChangeJobs(change) => {
-            let altered = match change.action.as_ref().and_then(|action| action.kind.as_ref()) {
-                Some(job_action::Kind::Alter(alter)) => {
-                    let copies = alter.encoded_len() * change.jobs.len();
-                    settings(&alter.settings).and(check(
-                        "bytes of settings times jobs",
-                        copies,
-                        limits::ALTERED_BYTES,
-                    ))
-                }
-                Some(job_action::Kind::Message(message)) => {
-                    check("bytes of text", message.text.len(), limits::NOTICE_BYTES)
-                }
-                Some(
-                    job_action::Kind::Signal(name)
-                    | job_action::Kind::Destination(name)
-                    | job_action::Kind::SwapWith(name),
-                ) => check("bytes of name", name.len(), limits::NOTICE_BYTES),
-                Some(job_action::Kind::Delete(_) | job_action::Kind::Rerun(_)) => Ok(()),
-                None => return Err(error::UNSUPPORTED.into()),
-            };
-            check("job ids", change.jobs.len(), limits::OPERANDS).and(altered).and(subjobs(&change.jobs))
-        }
-        Body::Administer(order) => check("bytes", order.encoded_len(), limits::SETTINGS),
-        Body::Consult(consult) => check("bytes", consult.encoded_len(), limits::SETTINGS),
-        Body::Manage(manage) => {
-            check("names", manage.names.len(), limits::OPERANDS).and(settings(&manage.settings))
-        }
-        Body::Query(query) => {
-            let filters = query.filters.iter().map(|filter| filter.values.len().max(1)).sum();
-            check("operands", query.operands.len(), limits::OPERANDS)
-                .and(subjobs(&query.operands))
-                .and(check("filter values", filters, limits::SETTINGS))
-        }
-    };
-    checked.map(|()| body).map_err(|why| error::INVALID_REQUEST.because(why))
 }

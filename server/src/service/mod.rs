@@ -1,15 +1,19 @@
 //! The gRPC port. The handshake turns away anyone without a certificate from the cluster's CA, and each
 //! call then checks the role in that certificate.
 
+mod accounts;
 mod administer;
+mod bounds;
 mod call;
 mod changes;
 mod consult;
 mod enrolment;
+mod filter;
 mod link;
 mod metered;
 mod peers;
 mod pieces;
+mod placing;
 mod port;
 mod shares;
 
@@ -55,6 +59,7 @@ struct Service {
     /// The latest from each host.
     watchers: Mutex<BTreeMap<String, Watcher>>,
     shares: shares::Shares,
+    filter: filter::Filter,
 }
 
 struct Watcher {
@@ -84,6 +89,7 @@ pub async fn serve(
         certificate_lifetime: config.server.certificate_lifetime,
         watchers: Mutex::default(),
         shares: shares::Shares::default(),
+        filter: filter::Filter::default(),
     };
     port::listen(&config.server.listen, Port(Arc::new(service)), &heads).await
 }

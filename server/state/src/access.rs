@@ -1,12 +1,67 @@
 //! Who may do what.
 
 use qorum_common::{
-    attribute::{Key, Privilege, server},
+    attribute::{Attributes, Key, Privilege, policy, server},
     error,
 };
 use qorum_proto::{Caller, Refusal};
 
 use crate::State;
+
+fn is_host(pattern: &str, host: &str) -> bool {
+    match pattern.strip_prefix('*') {
+        Some(domain) => host.to_ascii_lowercase().ends_with(&domain.to_ascii_lowercase()),
+        None => pattern.eq_ignore_ascii_case(host),
+    }
+}
+
+/// A list that is not enabled admits all. Otherwise the entry that fits most closely decides, and one that
+/// keeps out wins a tie.
+fn admits(attributes: &Attributes, enable: Key, list: Key, fits: impl Fn(&str) -> bool) -> bool {
+    let entries = attributes.text(list).into_iter().flat_map(|list| list.split(','));
+    let entries =
+        entries.map(|entry| (entry.strip_prefix(['+', '-']).unwrap_or(entry), entry.starts_with('-')));
+    let fitting = entries.filter(|(name, _)| matches!(*name, "" | "*") || fits(name));
+    let closest =
+        || fitting.max_by_key(|(name, keeps_out)| (name.trim_matches(['*', '@']).len(), *keeps_out));
+    !attributes.is_true(enable) || closest().is_some_and(|(_, keeps_out)| !keeps_out)
+}
+
+fn admits_host(attributes: &Attributes, host: &str) -> bool {
+    admits(attributes, policy::ACL_HOST_ENABLE, policy::ACL_HOSTS, |entry| is_host(entry, host))
+}
+
+fn admits_user(attributes: &Attributes, user: &str, host: &str) -> bool {
+    admits(attributes, policy::ACL_USER_ENABLE, policy::ACL_USERS, |entry| {
+        let (name, pattern) = entry.split_once('@').unwrap_or((entry, "*"));
+        (name == user || name == "*") && is_host(pattern, host)
+    })
+}
+
+fn admits_groups(attributes: &Attributes, groups: &str) -> bool {
+    admits(attributes, policy::ACL_GROUP_ENABLE, policy::ACL_GROUPS, |entry| {
+        groups.split(',').any(|group| group == entry)
+    })
+}
+
+pub(crate) fn check_queue(
+    name: &str,
+    queue: &Attributes,
+    user: &str,
+    host: &str,
+    groups: &str,
+) -> Result<(), Refusal> {
+    let (error, list) = if !admits_host(queue, host) {
+        (error::BAD_HOST, format!("acl_hosts of queue {name} does not admit {host}"))
+    } else if !admits_user(queue, user, host) {
+        (error::UNAUTHORIZED, format!("acl_users of queue {name} does not admit {user}"))
+    } else if !admits_groups(queue, groups) {
+        (error::UNAUTHORIZED, format!("acl_groups of queue {name} admits none of the groups of {user}"))
+    } else {
+        return Ok(());
+    };
+    Err(error.because(list))
+}
 
 impl State {
     /// Over the server and everyone's jobs.
@@ -20,7 +75,36 @@ impl State {
         }
     }
 
+    /// For every request of a command. The lists never lock out a manager.
+    pub fn may_call(&self, caller: &Caller) -> Result<(), Refusal> {
+        let is_passed_node = caller.on_node && self.attributes.is_true(server::ACL_NODES_ENABLE);
+        let refusal = if !is_passed_node && !admits_host(&self.attributes, &caller.host) {
+            error::BAD_HOST.because(format!("the server's acl_hosts does not admit {}", caller.host))
+        } else if !admits_user(&self.attributes, &caller.user, &caller.host) {
+            error::UNAUTHORIZED.because(format!("the server's acl_users does not admit {}", caller.user))
+        } else {
+            return Ok(());
+        };
+        if self.privilege(caller) == Privilege::Manager { Ok(()) } else { Err(refusal) }
+    }
+
+    pub fn require(&self, caller: &Caller, needed: Privilege) -> Result<(), Refusal> {
+        let whom = if needed == Privilege::Manager { "a manager" } else { "an operator or manager" };
+        (self.privilege(caller) >= needed)
+            .then_some(())
+            .ok_or_else(|| error::UNAUTHORIZED.because(format!("this needs {whom} of the server")))
+    }
+
+    /// Whether a caller may learn of a user's jobs.
+    pub fn shows(&self, caller: &Caller, user: &str) -> bool {
+        self.is_on(server::QUERY_OTHER_JOBS)
+            || Actor::new(self, caller).privilege_over(user) >= Privilege::Owner
+    }
+
     pub(crate) fn may_submit(&self, caller: &Caller) -> Result<(), Refusal> {
+        if !admits_groups(&self.attributes, &caller.groups) {
+            return Err(error::UNAUTHORIZED.because("the server's acl_groups admits none of your groups"));
+        }
         // A node runs a job by its user's name, whatever uid the name had where it was submitted.
         if (caller.root || caller.user == "root")
             && !caller.administrator
@@ -37,14 +121,7 @@ impl State {
     fn lists(&self, key: Key, caller: &Caller) -> bool {
         self.attributes.text(key).unwrap_or_default().split(',').any(|entry| {
             let (user, host) = entry.split_once('@').unwrap_or((entry, "*"));
-            user == caller.user
-                && match host.strip_prefix('*') {
-                    Some(domain) => {
-                        !caller.on_node
-                            && caller.host.to_ascii_lowercase().ends_with(&domain.to_ascii_lowercase())
-                    }
-                    None => host.eq_ignore_ascii_case(&caller.host),
-                }
+            user == caller.user && is_host(host, &caller.host) && !(caller.on_node && host.starts_with('*'))
         })
     }
 }
@@ -58,6 +135,10 @@ pub struct Actor<'a> {
 impl<'a> Actor<'a> {
     pub fn new(state: &State, caller: &'a Caller) -> Self {
         Self { caller, privilege: state.privilege(caller) }
+    }
+
+    pub(crate) fn name(&self) -> String {
+        format!("{}@{}", self.caller.user, self.caller.host)
     }
 
     /// Over a job of this user.

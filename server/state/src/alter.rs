@@ -11,7 +11,7 @@ use qorum_common::{
 };
 use qorum_proto::{Caller, Precursor, Refusal, setting::Operation};
 
-use crate::{Actor, Class, Event, Job, State, bulk::Target, depend::Knot, request, shape};
+use crate::{Actor, Class, Event, Job, Record, State, bulk::Target, depend::Knot, request, shape};
 
 /// One change to a job's attributes, at submission or later, if the caller may make it.
 pub fn set(
@@ -21,6 +21,9 @@ pub fn set(
     attributes: &mut Attributes,
 ) -> Result<(), Refusal> {
     let key = change.attribute.key;
+    if matches!(change.operation, Operation::Add | Operation::Subtract) && key != job::HOLDS {
+        return Err(change.illegal("give the whole value"));
+    }
     if change.attribute.writer > privilege {
         return Err(error::READ_ONLY.naming(format!(" {}", change.name()), ""));
     }
@@ -151,7 +154,10 @@ impl State {
                 changes.iter().any(|change| lifts_system_hold(change, actor, &jobs[0])).then(Knot::default)
             }
         };
-        for (old, new) in jobs.iter().zip(altered) {
+        let told = changes.iter().map(|change| format!(" {change}")).collect::<String>();
+        for (old, mut new) in jobs.iter().zip(altered) {
+            new.add_to_story(self.now, &format!("Job Modified at request of {}:{told}", actor.name()));
+            self.record(Record::note('a', &new, format!("requestor={}{told}", actor.name())), events);
             let new = self.put(new);
             if new.execution.is_some() && new.class.walltime != old.class.walltime {
                 events.push(Event::Steered(new));
@@ -200,13 +206,17 @@ impl State {
         let (user, queue) = (old.class.user.clone(), old.class.queue.clone());
         if changes_request && !running {
             attributes = self.rules(&queue).complete(&attributes)?;
+            old.attributes
+                .get(job::OWNERS_GROUPS)
+                .into_iter()
+                .for_each(|groups| attributes.set(job::OWNERS_GROUPS, groups));
             job.class = self.class_of(user, queue, &attributes)?;
-        } else if changes_request || changes_any(&[job::PRIORITY]) {
+        } else if changes_request || changes_any(&[job::PRIORITY, job::PROJECT]) {
             if changes_request {
                 self.rules(&queue).check_limits(&attributes)?;
                 attributes = with_walltime_asked(&attributes);
             }
-            let class = Class::of(user, queue, &attributes, &self.catalogue).ok_or(error::ILLEGAL_VALUE)?;
+            let class = Class::of(user, queue, &attributes, self).ok_or(error::ILLEGAL_VALUE)?;
             if privilege < Privilege::Operator
                 && class.walltime.unwrap_or(u64::MAX) > old.class.walltime.unwrap_or(u64::MAX)
             {
@@ -215,6 +225,9 @@ impl State {
                 );
             }
             job.class = self.jobs.shared(class);
+        }
+        if job.class != old.class {
+            self.check_room(&job.class, old.waiting_count(), Some(old))?;
         }
         job.set_attributes(attributes, self.now);
         if old.held && !job.held && job.failed_launches > 0 {

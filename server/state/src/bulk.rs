@@ -37,6 +37,8 @@ pub struct Target {
 
 enum Action<'a> {
     Delete { how: job_action::Delete, by: Name },
+    Run(&'a job_action::Run),
+    Extend(u64),
     Move(&'a str),
     Swap(&'a str),
     Alter(Vec<Change>),
@@ -128,6 +130,8 @@ impl State {
         let by = || Name::from(format!("{}@{}", bulk.caller.user, bulk.caller.host));
         let action = match bulk.change.action.as_ref().and_then(|action| action.kind.as_ref()) {
             Some(job_action::Kind::Delete(how)) => Ok(Action::Delete { how: *how, by: by() }),
+            Some(job_action::Kind::Run(run)) => Ok(Action::Run(run)),
+            Some(job_action::Kind::Extend(seconds)) => Ok(Action::Extend(*seconds)),
             Some(job_action::Kind::Destination(queue)) => Ok(Action::Move(queue)),
             Some(job_action::Kind::SwapWith(other)) => Ok(Action::Swap(other)),
             Some(job_action::Kind::Signal(name)) => name
@@ -177,15 +181,18 @@ impl State {
                     }
                     Action::Move(queue) => {
                         work += 8 + size;
-                        self.move_to(target, queue)
+                        self.move_to(&actor, target, queue, events)
                     }
-                    Action::Swap(other) => self.swap(&actor, target, other),
+                    Action::Swap(other) => self.swap(&actor, target, other, events),
+                    Action::Run(run) => self.run_now(&actor, target, run, events),
+                    Action::Extend(seconds) => self.extend(&actor, target, *seconds, events),
                     Action::Steer(steering) => self.steer(&actor, target, steering, events),
                     Action::Alter(changes) => {
                         work += changes
                             .iter()
                             .map(|change| 2 + size + change.value.len() as u64 / 64)
                             .sum::<u64>();
+                        work += precursors.len() as u64;
                         self.alter(&actor, target, changes, precursors, events)
                     }
                 }
@@ -193,7 +200,9 @@ impl State {
             if let Err(refusal) = outcome {
                 bulk.refusals.add(bulk.done, refusal);
             }
-            work += 1.max(events.len() - events_before) as u64;
+            work += 1.max(
+                events[events_before..].iter().filter(|event| !matches!(event, Event::Recorded(..))).count(),
+            ) as u64;
             bulk.done += 1;
         }
         if bulk.done < bulk.change.jobs.len() {

@@ -2,11 +2,17 @@
 
 use std::sync::Arc;
 
-use qorum_common::{attribute::queue, error, exit_status};
+use bstr::ByteSlice;
+use qorum_common::{
+    attribute::{job, queue},
+    error, exit_status,
+};
 use qorum_proto::{Kill, Refusal};
 
-use crate::{Ending, Event, Job, Name, State, bulk::Target};
+use crate::{Ending, Event, Job, Name, Record, State, bulk::Target};
 
+/// Who deletes a job that can never run.
+pub const BY_SERVER: &str = "Server";
 const DEFAULT_KILL_DELAY_SECONDS: u32 = 10;
 
 impl State {
@@ -35,8 +41,9 @@ impl State {
         };
         let live =
             target.live_subjobs(self).or_else(|none| if any_waited { Ok(Vec::new()) } else { Err(none) })?;
+        self.tell_of_dropped_subjobs(&target);
         if target.subjobs.is_none() {
-            self.mail_deletion(&target.job, by);
+            self.tell_of_deletion(&target.job, by, events);
         }
         self.change(&target.job, |job| {
             job.array = Some(array);
@@ -44,10 +51,29 @@ impl State {
                 job.deleted_by = Some(by.clone());
             }
         });
-        self.tell_of_dropped_subjobs(target.job.id.sequence);
         self.settle_array(target.job.id.sequence, true, false, events);
         live.into_iter().for_each(|subjob| self.delete_one(subjob, force, by, events));
         Ok(())
+    }
+
+    /// For a job that can never run.
+    pub(crate) fn discard(&mut self, job: &Job, comment: String, events: &mut Vec<Event>) {
+        let job = self.change(job, |job| job.attributes.set(job::COMMENT, comment));
+        self.delete(Target { job, subjobs: None }, false, &BY_SERVER.into(), events)
+            .expect("the job is live");
+    }
+
+    fn tell_of_deletion(&mut self, job: &Job, by: &str, events: &mut Vec<Event>) {
+        self.mail_deletion(job, by);
+        let record = match by {
+            BY_SERVER => Record::note(
+                'A',
+                job,
+                job.attributes.get(job::COMMENT).unwrap_or_default().to_str_lossy().into(),
+            ),
+            _ => Record::note('D', job, ["requestor=", by].concat()),
+        };
+        self.record(record, events);
     }
 
     /// `qdel -x`, for a job that is live.
@@ -61,7 +87,7 @@ impl State {
 
     fn delete_one(&mut self, job: Arc<Job>, force: bool, by: &Name, events: &mut Vec<Event>) {
         let mut ending = Ending::default();
-        self.mail_deletion(&job, by);
+        self.tell_of_deletion(&job, by, events);
         if job.execution.is_some() {
             let job = self.change(&job, |job| job.deleted_by = Some(by.clone()));
             let kill = self

@@ -4,14 +4,14 @@ use std::{cmp::Reverse, fmt};
 
 use bstr::ByteSlice;
 use qorum_common::{
-    attribute::{Attributes, Kind, job},
+    attribute::{self, Attributes, Kind, Object, job},
     catalogue::Catalogue,
     place::Place,
     resource::{self, Resource, Role},
     select::{Chunk, Select},
 };
 
-use crate::{Amounts, Name};
+use crate::{Amounts, Name, State, routing};
 
 /// A value that is asked for and not counted.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -151,24 +151,31 @@ pub struct Class {
     pub user: Name,
     pub queue: Name,
     pub priority: Reverse<i64>,
+    pub group: Name,
+    pub project: Name,
+    /// Its queue is a routing queue.
+    pub is_routing: bool,
     pub walltime: Option<u64>,
     pub demand: Demand,
 }
 
 impl Class {
     /// None unless the attributes hold a completed request.
-    pub(crate) fn of(
-        user: Name,
-        queue: Name,
-        attributes: &Attributes,
-        catalogue: &Catalogue,
-    ) -> Option<Self> {
+    pub(crate) fn of(user: Name, queue: Name, attributes: &Attributes, state: &State) -> Option<Self> {
+        let usual_project = || attribute::by_key(Object::Job, job::PROJECT)?.default;
         Some(Self {
+            group: attributes.text(job::GROUP).unwrap_or_default().into(),
+            project: attributes
+                .get(job::PROJECT)
+                .or(usual_project().map(str::as_bytes))?
+                .to_str_lossy()
+                .into(),
+            is_routing: routing::is_routing(state.queues.get(&queue)?),
             user,
             queue,
             priority: Reverse(attributes.integer(job::PRIORITY).unwrap_or(0)),
             walltime: attributes.amount(job::RESOURCES, resource::WALLTIME),
-            demand: Demand::of(attributes, catalogue)?,
+            demand: Demand::of(attributes, &state.catalogue)?,
         })
     }
 }

@@ -6,7 +6,7 @@ use qorum_common::{
     attribute::job,
     depend::{self, Condition, Dependency, Relation},
     error,
-    job_id::{JobId, JobRef},
+    job_id::{JobId, names_server},
     limits, unquoted,
 };
 use qorum_proto::{Precursor, Refusal, precursor::Fate};
@@ -15,9 +15,6 @@ use crate::{
     Actor, Event, Job, State,
     bulk::{STEP_WORK, Target},
 };
-
-/// Who deletes a job whose dependency can no longer be met.
-pub const BY_SERVER: &str = "Server";
 
 /// A job's dependencies, checked and not yet in force.
 #[derive(Default)]
@@ -28,6 +25,13 @@ pub(crate) struct Knot {
     on: u32,
     /// A job that has ended without meeting its condition.
     pub broken: Option<(JobId, Fate)>,
+}
+
+impl Knot {
+    /// About what it takes in memory.
+    pub fn bytes(&self) -> usize {
+        128 * (self.awaited.len() + self.followers.len() + self.rivals.len())
+    }
 }
 
 fn is_met(condition: Condition, fate: Fate) -> bool {
@@ -62,15 +66,15 @@ impl State {
         let Some(text) = job.attributes.text(job::DEPEND) else { return Ok(Knot::default()) };
         let parsed = depend::parse(text).map_err(|bad| error::ILLEGAL_VALUE.because(bad))?;
         let mut knot = Knot { on: parsed.on, ..Knot::default() };
-        for Dependency { relation, job: id, named } in parsed.jobs {
-            let invalid = |why: &str| Err(error::BAD_DEPENDENCY.because(format!("{named} {why}")));
-            let is_here = JobRef::parse(named).is_ok_and(|named| named.is_on(self.name()));
+        for Dependency { relation, job: id, named, servers } in parsed.jobs {
+            let invalid =
+                |why: &str| Err(error::BAD_DEPENDENCY.because(format!("{} {why}", unquoted(named))));
+            let is_here = servers.iter().all(|server| names_server(server, self.name()));
             let fate = precursor(precursors, id).map(Precursor::fate).filter(|fate| *fate != Fate::Live);
             let live = self.jobs.get(id);
             match (relation, live, fate) {
                 _ if !is_here || (fate.is_none() && !self.is_live(id)) => {
-                    let advice =
-                        format!("it cannot depend on {named}, which never existed or has left history");
+                    let advice = "it cannot depend on a job that never existed or has left history";
                     return Err(error::UNKNOWN_JOB.naming(format!(" {}", unquoted(named)), advice));
                 }
                 _ if id.sequence == job.id.sequence => return invalid("is the job itself"),
@@ -136,6 +140,7 @@ impl State {
     /// Replaces what a job waits for.
     pub(crate) fn tie(&mut self, id: JobId, knot: Knot, events: &mut Vec<Event>) {
         self.ties.release(id.sequence);
+        self.ties.leave(id.sequence);
         knot.awaited
             .into_iter()
             .for_each(|(condition, target)| self.ties.link(id.sequence, condition, target));
@@ -143,8 +148,9 @@ impl State {
             self.ties.expected.insert(id.sequence, knot.on);
         }
         for (condition, follower) in knot.followers {
+            let is_new = Condition::ALL.into_iter().all(|known| !self.ties.has_link(follower, known, id));
             self.ties.link(follower, condition, id);
-            if let Some(expected @ 2..) = self.ties.expected.remove(&follower) {
+            if is_new && let Some(expected @ 2..) = self.ties.expected.remove(&follower) {
                 self.ties.expected.insert(follower, expected - 1);
             }
         }
@@ -202,11 +208,22 @@ impl State {
         }
     }
 
-    /// For the subjobs of an array that were deleted before they had a record.
-    pub(crate) fn tell_of_dropped_subjobs(&mut self, sequence: u64) {
-        let awaited = self.ties.targeting(JobId::subjob(sequence, 0)..=JobId::subjob(sequence, u32::MAX));
-        let dropped: BTreeSet<JobId> = awaited.map(|(id, ..)| *id).filter(|id| !self.is_live(*id)).collect();
-        dropped.into_iter().for_each(|id| self.ties.announce(id, Fate::NeverRan));
+    /// Just before the subjobs that have no record are deleted.
+    pub(crate) fn tell_of_dropped_subjobs(&mut self, target: &Target) {
+        let sequence = target.job.id.sequence;
+        let awaited = || {
+            self.ties
+                .targeting(JobId::subjob(sequence, 0)..=JobId::subjob(sequence, u32::MAX))
+                .filter_map(|(id, ..)| id.index)
+        };
+        let indices: BTreeSet<u32> = match &target.subjobs {
+            _ if target.job.waiting_count() == 0 || awaited().next().is_none() => return,
+            Some(_) => target.indices().collect(),
+            None => awaited().collect(),
+        };
+        for index in indices.into_iter().filter(|index| target.is_waiting(*index)) {
+            self.ties.announce(JobId::subjob(sequence, index), Fate::NeverRan);
+        }
     }
 
     /// Does a bounded part of it: a chain may be of any length.
@@ -232,9 +249,7 @@ impl State {
     fn give_up(&mut self, waiter: u64, target: JobId, fate: Fate, events: &mut Vec<Event>) {
         let Some(job) = self.jobs.get(JobId::whole(waiter)).map(Arc::clone) else { return };
         let comment = format!("Job deleted as result of dependency on job {}", self.epitaph(target, fate));
-        let job = self.change(&job, |job| job.attributes.set(job::COMMENT, comment));
-        self.delete(Target { job, subjobs: None }, false, &BY_SERVER.into(), events)
-            .expect("the job is live");
+        self.discard(&job, comment, events);
     }
 
     pub(crate) fn epitaph(&self, job: JobId, fate: Fate) -> String {

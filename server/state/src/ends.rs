@@ -9,7 +9,7 @@ use qorum_common::{
 };
 use qorum_proto::{End, Kill, end::Outcome};
 
-use crate::{Ending, Event, Job, Name, State};
+use crate::{Ending, Event, Job, Name, Record, State};
 
 /// Launches in a row that may fail before the job is held.
 const LAUNCH_ATTEMPTS: u32 = 5;
@@ -157,6 +157,16 @@ impl State {
             }
             Outcome::NotLaunched => None,
             Outcome::Lost if wanted && job.is_rerunnable() => {
+                let ending = Ending {
+                    at: self.now,
+                    exit_status: Some(exit_status::RERUN),
+                    usage,
+                    note: String::new(),
+                };
+                self.record(
+                    Record::Rerun(Arc::new(Job { ending: Some(Box::new(ending)), ..Job::clone(&job) })),
+                    events,
+                );
                 return self.requeue(&job, 0, job.run_count >= RUN_ATTEMPTS, &verdict.note, events);
             }
             Outcome::Lost => Some(exit_status::LOST),
@@ -233,10 +243,15 @@ impl State {
         if give_up {
             self.mail_hold(job, &comment);
         }
-        let now = self.now;
+        let (now, run) = (
+            self.now,
+            job.execution.as_ref().map(|run| (run.started, format!("Job Run on {}", run.seats[0].node))),
+        );
         self.change(job, |job| {
             (job.execution, job.failed_launches) = (None, failed_launches);
             job.set_attributes(attributes, now);
+            run.into_iter().for_each(|(started, text)| job.add_to_story(started, &text));
+            job.add_to_story(now, &comment);
         });
         self.tell_of_requeue(job.id);
         events.push(Event::Requeued(job.id));

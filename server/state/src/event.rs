@@ -8,7 +8,7 @@ use imbl::OrdMap;
 use qorum_common::job_id::{JobId, Run};
 use qorum_proto::Kill;
 
-use crate::{Answer, Job, Name};
+use crate::{Answer, Job, Name, State};
 
 /// Names a script, an environment or a request by its hash.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -72,14 +72,47 @@ pub enum Event {
     Finished(Arc<Job>),
     /// A finished job or array leaves history early.
     Forgotten(u64),
+    /// For the accounting files, with its time.
+    Recorded(i64, Record),
     HistoryExpired {
         before: i64,
         live_environments: OrdMap<Digest, u32>,
     },
 }
 
+#[derive(Clone, Debug)]
+pub enum Record {
+    /// It has entered its queue.
+    Queued(Arc<Job>),
+    Started(Arc<Job>),
+    Ended(Arc<Job>),
+    /// As if it had ended, though it will run again.
+    Rerun(Arc<Job>),
+    /// With PBS's letter for it.
+    Note {
+        letter: char,
+        job: JobId,
+        is_array: bool,
+        text: String,
+    },
+    /// Who changed what with `qmgr`.
+    Configured(String),
+}
+
+impl Record {
+    pub(crate) fn note(letter: char, job: &Job, text: String) -> Self {
+        Self::Note { letter, job: job.id, is_array: job.array.is_some(), text }
+    }
+}
+
+impl State {
+    pub(crate) fn record(&self, record: Record, events: &mut Vec<Event>) {
+        events.push(Event::Recorded(self.now, record));
+    }
+}
+
 impl Event {
-    /// Whether it changes history, scripts or environments, which every head keeps beside the state.
+    /// Whether it changes history, scripts, environments or accounting, which every head keeps beside the state.
     pub fn changes_store(&self) -> bool {
         matches!(
             self,
@@ -87,6 +120,7 @@ impl Event {
                 | Self::ProgramDropped(_)
                 | Self::Finished(_)
                 | Self::Forgotten(_)
+                | Self::Recorded(..)
                 | Self::HistoryExpired { .. }
         )
     }

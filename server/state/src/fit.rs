@@ -9,7 +9,7 @@ use qorum_common::{
     resource::{self, Resource},
 };
 
-use crate::{Amounts, ChunkDemand, Demand, Load, Node, State};
+use crate::{Amounts, ChunkDemand, Class, Demand, Load, Node, State};
 
 /// Why a node takes no more of a chunk.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -92,11 +92,12 @@ pub fn groups<'a>(nodes: impl Iterator<Item = &'a Node>, resource: &str) -> BTre
 }
 
 /// Whether the chunks fit on these nodes, one each in order, as the nodes are loaded now.
-pub(crate) fn holds(state: &State, demand: &Demand, nodes: &[String]) -> bool {
+pub(crate) fn holds(state: &State, class: &Class, nodes: &[String]) -> bool {
+    let (demand, serves) = (&class.demand, state.serves(&class.queue));
     let mut own: BTreeMap<&str, Amounts> = BTreeMap::new();
     let mut volumes = if demand.total.shared_scratch() > 0 { Volumes::of(state) } else { Volumes::default() };
     let each_fits = demand.each_chunk().zip(nodes).all(|(chunk, name)| {
-        let Some(node) = state.nodes.get(name.as_str()) else { return false };
+        let Some(node) = state.nodes.get(name.as_str()).filter(|node| serves(node)) else { return false };
         let taken = own.entry(name).or_default();
         let assigned = volumes.seen_from(node, node.load.assigned.clone() + taken);
         *taken += &chunk.amounts;

@@ -5,37 +5,43 @@ use std::collections::BTreeMap;
 use qorum_common::{attribute::server, place::Arrangement, resource};
 
 use crate::{
-    Amounts, ChunkDemand, Demand, Node, State,
+    Amounts, ChunkDemand, Class, Demand, Node, Property, State,
     fit::{self, Shortage},
 };
 
 impl State {
     /// None if they might, and also while the size of some node is still unknown, or more may come.
-    pub fn impossibility(&self, demand: &Demand) -> Option<String> {
-        let reason = among(&|| self.nodes.values(), demand).or_else(|| self.ungroupable(demand));
+    pub fn impossibility(&self, class: &Class) -> Option<String> {
+        let (serves, demand) = (self.serves(&class.queue), &class.demand);
+        let nodes = || self.nodes.values().filter(|node| serves(node));
+        let mut reason = among(&nodes, demand).or_else(|| ungroupable(nodes(), demand));
+        if !self.queues_with_nodes.is_empty() {
+            reason =
+                reason.map(|reason| format!("{reason}, among the nodes that queue {} may use", class.queue));
+        }
         reason.filter(|_| {
             !self.nodes.is_empty()
                 && self.nodes.values().all(|node| node.facts.is_some())
                 && !self.is_on(server::NODES_ON_DEMAND)
         })
     }
+}
 
-    fn ungroupable(&self, demand: &Demand) -> Option<String> {
-        let resource = demand.place.group.as_ref()?;
-        let nodes: Vec<&Node> = self.nodes.values().collect();
-        let mut largest = None;
-        for (value, members) in fit::groups(nodes.iter().copied(), resource) {
-            let members = || members.iter().map(|at| nodes[*at]);
-            let reason = among(&members, demand)?;
-            largest = largest.max(Some((capacity(members()).ncpus(), value, reason)));
-        }
-        Some(match largest {
-            Some((_, value, reason)) => {
-                format!("it fits in no one {resource}; in the largest, {}, {reason}", value.escape_ascii())
-            }
-            None => format!("no node has a {resource} to group by"),
-        })
+fn ungroupable<'a>(nodes: impl Iterator<Item = &'a Node>, demand: &Demand) -> Option<String> {
+    let resource = demand.place.group.as_ref()?;
+    let nodes: Vec<&Node> = nodes.collect();
+    let mut largest = None;
+    for (value, members) in fit::groups(nodes.iter().copied(), resource) {
+        let members = || members.iter().map(|at| nodes[*at]);
+        let reason = among(&members, demand)?;
+        largest = largest.max(Some((capacity(members()).ncpus(), value, reason)));
     }
+    Some(match largest {
+        Some((_, value, reason)) => {
+            format!("it fits in no one {resource}; in the largest, {}, {reason}", value.escape_ascii())
+        }
+        None => format!("no node has a {resource} to group by"),
+    })
 }
 
 fn among<'a, I: Iterator<Item = &'a Node>>(nodes: &impl Fn() -> I, demand: &Demand) -> Option<String> {
@@ -47,10 +53,20 @@ fn among<'a, I: Iterator<Item = &'a Node>>(nodes: &impl Fn() -> I, demand: &Dema
     if scattered && nodes().nth(chunks as usize - 1).is_none() {
         return Some(format!("{chunks} chunks cannot be scattered over {} nodes", nodes().count()));
     }
-    let mut distinct: Vec<&ChunkDemand> = demand.chunks.iter().collect();
-    distinct.sort();
-    distinct.dedup();
-    distinct.into_iter().find_map(|chunk| too_few(nodes, chunk, scattered)).or_else(|| {
+    let mut kinds: BTreeMap<_, ChunkDemand> = BTreeMap::new();
+    let mut on_hosts: BTreeMap<&Property, ChunkDemand> = BTreeMap::new();
+    for chunk in &demand.chunks {
+        let none = || ChunkDemand { count: 0, ..chunk.clone() };
+        kinds.entry((&chunk.amounts, &chunk.properties)).or_insert_with(none).count += chunk.count;
+        let names_host = |it: &&Property| it.resource.name == resource::HOST && !it.wanted.starts_with('^');
+        if let Some(host) = chunk.properties.iter().find(names_host).filter(|_| demand.chunks.len() > 1) {
+            let sum =
+                on_hosts.entry(host).or_insert_with(|| ChunkDemand { amounts: Amounts::default(), ..none() });
+            sum.amounts += &chunk.amounts.times(chunk.count.into());
+            sum.count = if scattered { sum.count + chunk.count } else { 1 };
+        }
+    }
+    kinds.values().chain(on_hosts.values()).find_map(|chunk| too_few(nodes, chunk, scattered)).or_else(|| {
         let all =
             (demand.chunks.len() > 1 || demand.total.shared_scratch() > 0).then(|| capacity(nodes()))?;
         let (resource, wanted, most) = demand.total.beside(&all).find(|(_, wanted, most)| wanted > most)?;

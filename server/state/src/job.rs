@@ -11,6 +11,8 @@ use qorum_proto::{Usage, precursor::Fate};
 
 use crate::{Amounts, Array, Class, Digest, Execution, Name, Pace, Seat};
 
+const STORY_BYTES: usize = 4096;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum JobState {
     Queued,
@@ -50,6 +52,8 @@ pub struct Job {
     pub forgotten: bool,
     /// Its place in the queue: its sequence number, until `qorder` gives it another's.
     pub rank: u64,
+    /// Against its owner's `max_user_bytes`: its attributes, and its script and environment if they were new.
+    pub charged_bytes: u32,
     /// `user@host`.
     pub deleted_by: Option<Name>,
     /// The current run, or for a finished job its last.
@@ -87,12 +91,30 @@ impl Job {
     /// Whether it, or for an array one of its subjobs, would start if there were room.
     pub fn is_ready(&self) -> bool {
         !self.is_kept_back()
+            && !self.class.is_routing
             && self.execution.is_none()
             && self.array.as_ref().is_none_or(|array| array.waiting_count() > 0)
     }
 
     fn is_kept_back(&self) -> bool {
         self.held || self.blocked || self.early
+    }
+
+    /// The jobs or subjobs that this record stands for, and that are not running.
+    pub fn waiting_count(&self) -> u64 {
+        self.array.as_ref().map_or(self.execution.is_none().into(), |array| array.waiting_count().into())
+    }
+
+    /// A line for `tracejob`. The earliest give way.
+    pub(crate) fn add_to_story(&mut self, now: i64, text: &str) {
+        let text: String =
+            text.chars().take(STORY_BYTES / 8).map(|it| if it.is_control() { ' ' } else { it }).collect();
+        let story = format!("{}{now} {text}\n", self.attributes.text(job::STORY).unwrap_or_default());
+        let mut kept = story.as_str();
+        while let Some((_, rest)) = kept.split_once('\n').filter(|_| kept.len() > STORY_BYTES) {
+            kept = rest;
+        }
+        self.attributes.set(job::STORY, kept);
     }
 
     pub fn has_started(&self) -> bool {
@@ -155,6 +177,7 @@ impl Job {
             id: JobId::subjob(self.id.sequence, index),
             class: Arc::clone(&self.class),
             attributes: self.attributes.clone(),
+            charged_bytes: 0,
             deleted_by: None,
             execution: None,
             array: None,

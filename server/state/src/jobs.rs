@@ -9,7 +9,8 @@ use imbl::{OrdMap, OrdSet, ordmap::Entry};
 use qorum_common::{attribute::job, job_id::JobId};
 
 use crate::{
-    Class, Digest, Ending, Event, Execution, Job, JobState, Name, Pace, Shelf, State, bulk::STEP_WORK,
+    Class, Digest, Ending, Event, Execution, Job, JobState, Line, Name, Pace, Record, Shelf, State,
+    bulk::STEP_WORK, usage::Waiting,
 };
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -17,6 +18,9 @@ pub struct Jobs {
     all: OrdMap<JobId, Arc<Job>>,
     classes: OrdMap<Arc<Class>, u32>,
     ready: OrdMap<Arc<Class>, OrdSet<(u64, JobId)>>,
+    /// Those in routing queues.
+    lines: OrdMap<Line, OrdSet<(u64, JobId)>>,
+    waiting: Waiting,
     /// By `Execution_Time`.
     early: OrdSet<(i64, JobId)>,
     by_queue: OrdMap<(Name, JobState), u32>,
@@ -54,6 +58,14 @@ impl Jobs {
     /// The jobs that wait only for room, by class and rank.
     pub fn ready(&self) -> &OrdMap<Arc<Class>, OrdSet<(u64, JobId)>> {
         &self.ready
+    }
+
+    pub fn lines(&self) -> &OrdMap<Line, OrdSet<(u64, JobId)>> {
+        &self.lines
+    }
+
+    pub(crate) fn waiting(&self) -> &Waiting {
+        &self.waiting
     }
 
     /// A job whose time has come.
@@ -110,14 +122,22 @@ impl Jobs {
                 self.early.remove(&entry)
             };
         }
+        self.waiting.count_job(job, if by > 0 { u64::wrapping_add } else { u64::wrapping_sub });
         if job.is_ready() {
-            let ready = self.ready.entry(Arc::clone(&job.class)).or_default();
-            if by > 0 {
-                ready.insert((job.rank, job.id));
-            } else if ready.remove(&(job.rank, job.id)).is_some() && ready.is_empty() {
-                self.ready.remove(&job.class);
-            }
+            line_up(&mut self.ready, Arc::clone(&job.class), job, by);
+        } else if job.class.is_routing {
+            line_up(&mut self.lines, Line::of(job), job, by);
         }
+    }
+}
+
+/// Puts a job in its line or takes it out, and keeps no empty one.
+fn line_up<K: Ord + Clone>(lines: &mut OrdMap<K, OrdSet<(u64, JobId)>>, key: K, job: &Job, by: i32) {
+    let line = lines.entry(key.clone()).or_default();
+    if by > 0 {
+        line.insert((job.rank, job.id));
+    } else if line.remove(&(job.rank, job.id)).is_some() && line.is_empty() {
+        lines.remove(&key);
     }
 }
 
@@ -191,6 +211,9 @@ impl State {
         self.tell_of_end(&job);
         self.mail_end(&job);
         let (program, is_forgotten) = (job.program, job.forgotten && id.index.is_none());
+        if job.has_started() {
+            self.record(Record::Ended(Arc::clone(&job)), events);
+        }
         events.push(Event::Finished(job));
         events.extend(is_forgotten.then_some(Event::Forgotten(id.sequence)));
         if id.index.is_some() {

@@ -17,10 +17,12 @@ mod depend;
 mod ends;
 mod event;
 mod execution;
+mod extend;
 pub mod fit;
 mod impossible;
 mod job;
 mod jobs;
+mod limits;
 mod mail;
 mod manage;
 mod moves;
@@ -29,6 +31,7 @@ mod pools;
 mod ranges;
 mod request;
 mod resources;
+mod routing;
 mod runs;
 mod saved;
 mod shape;
@@ -36,10 +39,11 @@ mod steering;
 mod submit;
 pub mod testing;
 mod ties;
+mod usage;
 
 use std::sync::Arc;
 
-use imbl::{OrdMap, Vector};
+use imbl::{OrdMap, OrdSet, Vector};
 use qorum_common::{
     attribute::{self, Attributes, Key, Kind, Object, queue, server},
     catalogue::Catalogue,
@@ -52,17 +56,19 @@ pub use amounts::Amounts;
 pub use answers::{Answer, Refusals};
 pub use array::Array;
 pub use cluster::VERSION;
+pub use delete::BY_SERVER;
 pub use demand::{ChunkDemand, Class, Demand, Property};
-pub use depend::BY_SERVER;
-pub use event::{Digest, Event, Shelf};
+pub use event::{Digest, Event, Record, Shelf};
 pub use execution::{Execution, Pace, Seat};
 pub use job::{Ending, Job, JobState};
 pub use jobs::Jobs;
 pub use mail::Outbox;
+pub use manage::SCHEDULER;
 pub use node::{Load, Node};
-pub use pools::{Holding, Pools};
+pub use routing::Line;
 pub use saved::Damaged;
 pub use ties::Ties;
+pub use usage::{Entity, Holding, Running};
 
 /// The name of a node, queue or user.
 pub type Name = Arc<str>;
@@ -77,16 +83,20 @@ pub struct State {
     /// The site's own, as `qmgr` set them.
     pub resources: OrdMap<Name, Attributes>,
     pub catalogue: Catalogue,
+    /// The attributes of the scheduler.
+    pub sched: Attributes,
     pub queues: OrdMap<Name, Attributes>,
     pub nodes: OrdMap<Name, Node>,
     pub jobs: Jobs,
-    pub pools: Pools,
+    pub running: Running,
     pub ties: Ties,
     pub outbox: Outbox,
     pub next_sequence: u64,
     /// The time of the command being applied.
     now: i64,
     answers: answers::Answers,
+    queues_with_nodes: OrdSet<Name>,
+    extensions: OrdMap<Name, Vec<extend::Extension>>,
     bulks: Vector<bulk::Bulk>,
 }
 
@@ -136,6 +146,7 @@ impl State {
             }
             Some(command::Kind::AbandonJob(job)) => self.abandon(job.sequence, events),
             Some(command::Kind::ScriptEnded(run)) => self.end_script(run.into(), events),
+            Some(command::Kind::RouteJobs(jobs)) => self.route(&jobs.sequences, events),
             Some(command::Kind::MailSent(sent)) => self.outbox.forget_through(sent.through),
             None => {}
         }
@@ -160,8 +171,10 @@ impl State {
             // It is not remembered, so that the leader can look again and ask once more.
             return events.push(Event::Answered(key, Answer::refused(error::OVERTAKEN.into())));
         }
+        let barred = ask.caller.as_ref().and_then(|caller| self.may_call(caller).err());
         let caller = ask.caller.unwrap_or_default();
         let answer = match ask.kind {
+            _ if let Some(refusal) = barred => Answer::refused(refusal),
             _ if ask.age_seconds > answers::OLDEST_RETRY_SECONDS => Answer::refused(
                 error::INVALID_REQUEST
                     .because("it was first sent too long ago to tell whether it took effect"),
@@ -170,7 +183,7 @@ impl State {
                 self.submit(&caller, job, events).unwrap_or_else(Answer::refused)
             }
             Some(ask::Kind::ChangeJobs(change)) => return self.begin_bulk(key, caller, change, events),
-            Some(ask::Kind::Manage(manage)) => self.manage(&caller, &manage),
+            Some(ask::Kind::Manage(manage)) => self.manage(&caller, &manage, events),
             Some(ask::Kind::Enlist(member)) => self.enlist(member).into(),
             Some(ask::Kind::Remove(host)) => self.remove_member(&caller, &host).into(),
             Some(ask::Kind::Revoke(host)) => self.revoke(&caller, host).into(),

@@ -1,7 +1,9 @@
 //! `qmgr`: creates, changes and deletes queues, nodes and resources, and changes the server.
 
+use std::collections::BTreeSet;
+
 use qorum_common::{
-    attribute::{Attributes, Change, Key, Kind, Object, Privilege, node, queue, server},
+    attribute::{Attributes, Change, Key, Kind, Object, Privilege, node, queue, sched, server},
     catalogue::Catalogue,
     error,
     job_id::names_server,
@@ -10,14 +12,15 @@ use qorum_common::{
 };
 use qorum_proto::{Caller, Manage, Refusal, manage::Verb, setting::Operation};
 
-use crate::{Answer, Name, Node, Refusals, State};
+use crate::{Answer, Event, Name, Node, Record, Refusals, State, limits, routing};
 
+/// The name of the one scheduler.
+pub const SCHEDULER: &str = "default";
 const QUEUE_NAME_BYTES: usize = 15;
 
 impl State {
-    pub(crate) fn manage(&mut self, caller: &Caller, manage: &Manage) -> Answer {
-        let privilege = self.privilege(caller);
-        let changes = checked(manage, privilege, &self.catalogue);
+    pub(crate) fn manage(&mut self, caller: &Caller, manage: &Manage, events: &mut Vec<Event>) -> Answer {
+        let changes = self.checked(caller, manage);
         let mut refusals = Refusals::default();
         for (position, name) in manage.names.iter().enumerate() {
             if let Err(refusal) = self.manage_one(manage, name, &changes) {
@@ -37,6 +40,22 @@ impl State {
                 Err(refusal) => return Answer::refused(refusal),
             }
         }
+        if manage.object() == Object::Node {
+            self.queues_with_nodes = self.nodes.values().filter_map(|node| node.queue.clone()).collect();
+        }
+        let refused: BTreeSet<u32> =
+            refusals.0.iter().flat_map(|refusal| refusal.operands.iter().copied()).collect();
+        let names = manage.names.iter().zip(0..).filter(|(_, position)| !refused.contains(position));
+        let names: Vec<&str> = names.map(|(name, _)| name.as_str()).collect();
+        if let Some(changes) = changes.ok().filter(|_| refused.is_empty() || !names.is_empty()) {
+            let what = format!("{:?} {:?}", manage.verb(), manage.object()).to_lowercase();
+            let changes: String = changes.iter().map(|change| format!(" {change}")).collect();
+            let names = if names.is_empty() { "@default".into() } else { names.join(",") };
+            self.record(
+                Record::Configured(format!("{}@{}: {what} {names}{changes}", caller.user, caller.host)),
+                events,
+            );
+        }
         Answer::Done(refusals.0.into())
     }
 
@@ -52,13 +71,34 @@ impl State {
         };
         match (manage.object(), manage.verb()) {
             (Object::Server, Verb::Set) if names_server(name, self.name()) => {
-                let attributes = changed(self.attributes.clone())?;
+                let mut attributes = changed(self.attributes.clone())?;
                 if let Some(queue) =
                     attributes.text(server::DEFAULT_QUEUE).filter(|queue| !self.queues.contains_key(*queue))
                 {
                     return Err(self.unknown_queue(queue));
                 }
+                if let Some(next) = attributes.integer(server::NEXT_JOB).map(i64::unsigned_abs) {
+                    if next < self.next_sequence {
+                        let advice = format!(
+                            "next_job_number is {} already, and numbers are never used again",
+                            self.next_sequence
+                        );
+                        return Err(error::ILLEGAL_VALUE.because(advice));
+                    }
+                    self.next_sequence = next;
+                    attributes.retain(|entry| entry.key != server::NEXT_JOB);
+                }
                 self.attributes = attributes;
+            }
+            (Object::Sched, verb) if verb == Verb::Delete || !["", SCHEDULER].contains(&name) => {
+                return Err(error::UNSUPPORTED.because(format!("there is one scheduler, {SCHEDULER}")));
+            }
+            (Object::Sched, _) => {
+                self.sched = changed(self.sched.clone())?;
+                if let Some(scheduling) = self.sched.get(sched::SCHEDULING) {
+                    self.attributes.set(server::SCHEDULING, scheduling);
+                    self.sched.retain(|entry| entry.key != sched::SCHEDULING);
+                }
             }
             (Object::Server, Verb::Set) => {
                 return Err(error::other_server(name, self.name()));
@@ -92,7 +132,14 @@ impl State {
                     }
                 };
                 node.define(changed(node.attributes.clone())?, node.facts.clone(), &self.catalogue);
-                self.nodes.insert(node.name.clone(), node);
+                match &node.queue {
+                    Some(queue) if !self.queues.contains_key(queue) => return Err(self.unknown_queue(queue)),
+                    Some(queue) if routing::is_routing(&self.queues[queue]) => {
+                        return Err(error::ILLEGAL_VALUE
+                            .because(format!("{queue} is a routing queue, which runs no jobs")));
+                    }
+                    _ => self.nodes.insert(node.name.clone(), node),
+                };
             }
         }
         Ok(())
@@ -102,45 +149,60 @@ impl State {
         if attributes.is_true(queue::ENABLED) && attributes.get(queue::TYPE).is_none() {
             return Err(error::QUEUE_INCOMPLETE.because("set its queue_type first"));
         }
+        let is_routing = routing::is_routing(&attributes);
+        if is_routing
+            && attributes.is_true(queue::ENABLED)
+            && attributes.get(queue::ROUTE_DESTINATIONS).is_none()
+        {
+            return Err(error::QUEUE_INCOMPLETE.because("set its route_destinations first"));
+        }
+        if self.queues.get(&name).is_some_and(|old| routing::is_routing(old) != is_routing) {
+            self.check_idle(&name)?;
+        }
         self.queues.insert(name, attributes);
         Ok(())
     }
 
-    fn delete_queue(&mut self, name: &str) -> Result<(), Refusal> {
+    fn check_idle(&self, name: &str) -> Result<(), Refusal> {
         if self.jobs.counts().any(|(queue, ..)| queue == name) {
             return Err(error::OBJECT_BUSY.because("it still has jobs"));
         }
+        if self.queues_with_nodes.contains(name) {
+            return Err(error::OBJECT_BUSY.because("nodes are tied to it"));
+        }
+        Ok(())
+    }
+
+    fn delete_queue(&mut self, name: &str) -> Result<(), Refusal> {
+        self.check_idle(name)?;
         if self.attributes.text(server::DEFAULT_QUEUE) == Some(name) {
             self.attributes.retain(|entry| entry.key != server::DEFAULT_QUEUE);
         }
         self.queues.remove(name);
         Ok(())
     }
-}
 
-fn checked(manage: &Manage, privilege: Privilege, catalogue: &Catalogue) -> Result<Vec<Change>, Refusal> {
-    let unauthorized = |needed| error::UNAUTHORIZED.because(format!("this needs {needed} of the server"));
-    match manage.verb() {
-        _ if privilege < Privilege::Operator => return Err(unauthorized("an operator or manager")),
-        Verb::Create | Verb::Delete if privilege < Privilege::Manager => {
-            return Err(unauthorized("a manager"));
+    fn checked(&self, caller: &Caller, manage: &Manage) -> Result<Vec<Change>, Refusal> {
+        self.require(caller, Privilege::Operator)?;
+        if manage.verb() != Verb::Set {
+            self.require(caller, Privilege::Manager)?;
         }
-        _ => {}
-    }
-    let check = |setting| {
-        let change = Change::check(manage.object(), setting, catalogue)?;
-        match change.attribute.writer {
-            Privilege::System => Err(error::READ_ONLY.naming(format!(" {}", change.name()), "")),
-            writer if writer > privilege => Err(unauthorized("a manager")),
-            _ if change.operation != Operation::Unset && !has_effect(manage.object(), &change, catalogue) => {
-                Err(change.illegal(
-                    "that resource has no meaning in this attribute; for a site's own, see its flag",
-                ))
+        let check = |setting| {
+            let change = Change::check(manage.object(), setting, &self.catalogue)?;
+            if change.attribute.writer == Privilege::System {
+                return Err(error::READ_ONLY.naming(format!(" {}", change.name()), ""));
             }
-            _ => Ok(change),
-        }
-    };
-    manage.settings.iter().map(check).collect()
+            self.require(caller, change.attribute.writer)?;
+            if change.operation != Operation::Unset && !has_effect(manage.object(), &change, &self.catalogue)
+            {
+                return Err(change.illegal(
+                    "that resource has no meaning in this attribute; for a site's own, see its flag",
+                ));
+            }
+            Ok(change)
+        };
+        manage.settings.iter().map(check).collect()
+    }
 }
 
 fn has_effect(object: Object, change: &Change, catalogue: &Catalogue) -> bool {
@@ -148,6 +210,9 @@ fn has_effect(object: Object, change: &Change, catalogue: &Catalogue) -> bool {
     let key: Key = change.attribute.key;
     match (object, key) {
         _ if catalogue.cluster_in(resource).is_some() => false,
+        _ if limits::is_limit(key) => {
+            matches!(resource.role, Role::Consumed | Role::Pooled) || resource.name == resource::NODECT
+        }
         (Object::Node, node::RESOURCES_AVAILABLE) => matches!(resource.role, Role::Consumed | Role::Matched),
         (Object::Queue, queue::RESOURCES_AVAILABLE) | (Object::Server, server::RESOURCES_AVAILABLE) => {
             matches!(resource.role, Role::Consumed | Role::Pooled | Role::Offered)

@@ -1,30 +1,55 @@
 //! `qmove` and `qorder`.
 
-use qorum_common::{attribute::job, error};
+use qorum_common::{
+    attribute::{Privilege, job},
+    error,
+};
 use qorum_proto::Refusal;
 
-use crate::{Actor, Job, State, bulk::Target, request};
+use crate::{
+    Actor, Event, Job, State,
+    bulk::Target,
+    request,
+    routing::{Admitted, Applicant},
+};
 
 impl State {
-    pub(crate) fn move_to(&mut self, target: Target, destination: &str) -> Result<(), Refusal> {
-        let moved = self.moved(self.movable(&target)?, destination)?;
-        self.put(moved);
+    pub(crate) fn move_to(
+        &mut self,
+        actor: &Actor,
+        target: Target,
+        destination: &str,
+        events: &mut Vec<Event>,
+    ) -> Result<(), Refusal> {
+        let admitted = self.readmit(actor, self.movable(&target)?, destination)?;
+        self.settle_in(&target.job, admitted, &format!("moved at request of {}", actor.name()), events);
         Ok(())
     }
 
     /// Jobs of two queues change queues too.
-    pub(crate) fn swap(&mut self, actor: &Actor, target: Target, other: &str) -> Result<(), Refusal> {
+    pub(crate) fn swap(
+        &mut self,
+        actor: &Actor,
+        target: Target,
+        other: &str,
+        events: &mut Vec<Event>,
+    ) -> Result<(), Refusal> {
         let other =
             self.target(other).map_err(|_| error::UNKNOWN_JOB.because("the second is not a live job"))?;
         actor.may_change(&other.job.class.user)?;
         let (first, second) = (self.movable(&target)?, self.movable(&other)?);
         let in_place_of = |job: &Job, other: &Job| {
-            let stays = job.class.queue == other.class.queue;
-            let job = if stays { job.clone() } else { self.moved(job, &other.class.queue)? };
-            Ok::<_, Refusal>(Job { rank: other.rank, modified: self.now, ..job })
+            let moves = job.class.queue != other.class.queue;
+            let admitted = moves.then(|| self.readmit(actor, job, &other.class.queue)).transpose()?;
+            Ok::<_, Refusal>((Job { rank: other.rank, ..job.clone() }, admitted))
         };
-        for job in [in_place_of(first, second)?, in_place_of(second, first)?] {
-            self.put(job);
+        for (job, admitted) in [in_place_of(first, second)?, in_place_of(second, first)?] {
+            match admitted {
+                Some(admitted) => {
+                    self.settle_in(&job, admitted, &format!("swapped at request of {}", actor.name()), events)
+                }
+                None => drop(self.change(&job, |_| {})),
+            }
         }
         Ok(())
     }
@@ -41,11 +66,16 @@ impl State {
     }
 
     /// With the defaults of its new queue in place of those of the old.
-    fn moved(&self, old: &Job, destination: &str) -> Result<Job, Refusal> {
-        let (queue, rules) = self.destination(destination)?;
-        let mut attributes = rules.complete(&request::as_asked(&old.attributes))?;
-        attributes.set(job::QTIME, self.now.to_string());
-        let class = self.class_of(old.class.user.clone(), queue, &attributes)?;
-        Ok(Job { class, attributes, modified: self.now, ..old.clone() })
+    fn readmit(&self, actor: &Actor, job: &Job, destination: &str) -> Result<Admitted, Refusal> {
+        let groups = match *actor.caller.user == *job.class.user {
+            true => &actor.caller.groups,
+            false => job.attributes.text(job::OWNERS_GROUPS).unwrap_or(&job.class.group),
+        };
+        let is_escorted = actor.privilege_over(&job.class.user) >= Privilege::Operator;
+        self.admit(
+            &Applicant { is_escorted, ..Applicant::from(job, groups) },
+            &request::as_asked(&job.attributes),
+            destination,
+        )
     }
 }

@@ -23,6 +23,8 @@ pub struct Node {
     pub available: Attributes,
     pub capacity: Amounts,
     pub offline: bool,
+    /// The one queue whose jobs it runs.
+    pub queue: Option<Name>,
     pub last_used: Option<i64>,
     pub load: Load,
     /// The CPUs that each job holds here.
@@ -54,6 +56,7 @@ impl Node {
             available: Attributes::default(),
             capacity: Amounts::default(),
             offline: false,
+            queue: None,
             last_used: None,
             load: Load::default(),
             jobs: OrdMap::new(),
@@ -77,6 +80,7 @@ impl Node {
         let counted = catalogue.iter().filter(|resource| resource.role == Role::Consumed);
         self.capacity = counted.filter_map(|it| Some((it, it.amount(self.offer(&it.name)?)?))).collect();
         (self.attributes, self.facts) = (attributes, facts);
+        self.queue = self.attributes.text(node::QUEUE).map(Name::from);
         self.offline = self.attributes.text(node::STATE) == Some("offline") || self.ailment().is_some();
     }
 
@@ -97,6 +101,12 @@ impl Node {
 }
 
 impl State {
+    /// Says of a node whether a queue's jobs may use it.
+    pub fn serves(&self, queue: &Name) -> impl Fn(&Node) -> bool + Clone + use<> {
+        let own = self.queues_with_nodes.contains(queue).then(|| queue.clone());
+        move |node| node.queue == own
+    }
+
     pub(crate) fn register_node(&mut self, RegisterNode { name, facts }: RegisterNode) {
         let name = Name::from(name);
         let node = self.nodes.entry(name.clone()).or_insert_with(|| Node::new(name));
@@ -106,7 +116,7 @@ impl State {
     }
 
     pub(crate) fn occupy(&mut self, job: &Job) {
-        self.pools.count_running(job, u64::wrapping_add);
+        self.running.count_job(job, u64::wrapping_add);
         for (seat, amounts) in job.holdings() {
             let node = self.nodes.get_mut(&seat.node).expect("a node with jobs is not deleted");
             node.load.add(&amounts, job.class.demand.place.exclusive);
@@ -116,7 +126,7 @@ impl State {
     }
 
     pub(crate) fn vacate(&mut self, job: &Job) {
-        self.pools.count_running(job, u64::wrapping_sub);
+        self.running.count_job(job, u64::wrapping_sub);
         for (seat, amounts) in job.holdings() {
             let node = self.nodes.get_mut(&seat.node).expect("a node with jobs is not deleted");
             node.load.assigned -= &amounts;

@@ -2,23 +2,12 @@
 
 use std::fmt;
 
-use imbl::OrdMap;
 use qorum_common::{
     attribute::{Attributes, Key, queue, server},
     resource::Resource,
 };
 
-use crate::{Amounts, Class, Job, Name, Property, State};
-
-/// What each queue's running jobs hold.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Pools(OrdMap<Name, Holding>);
-
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Holding {
-    pub amounts: Amounts,
-    pub chunks: u64,
-}
+use crate::{Class, Entity, Name, Property, Running, State};
 
 /// Why the server or a queue has no room for a job.
 pub struct Lack<'a> {
@@ -31,43 +20,12 @@ enum Want<'a> {
     Amount { resource: &'a Resource, wanted: u64, free: u64, offered: u64 },
 }
 
-impl Pools {
-    /// Of one queue, or with none of all.
-    pub fn holding(&self, queue: Option<&str>) -> Holding {
-        let held = self.0.iter().filter(|(name, _)| queue.is_none_or(|queue| ***name == *queue));
-        held.fold(Holding::default(), |sum, (_, held)| Holding {
-            amounts: sum.amounts + &held.amounts,
-            chunks: sum.chunks + held.chunks,
-        })
-    }
-
-    /// Counts a job that is about to start.
-    pub fn take(&mut self, class: &Class) {
-        self.count(class, &class.demand.total, u64::wrapping_add);
-    }
-
-    /// With wrapping operations, taking a job out undoes putting it in, however much it asked for.
-    pub(crate) fn count_running(&mut self, job: &Job, operation: fn(u64, u64) -> u64) {
-        if job.execution.is_some() {
-            self.count(&job.class, &job.held_of(&job.class.demand.total), operation);
-        }
-    }
-
-    fn count(&mut self, class: &Class, on_nodes: &Amounts, operation: fn(u64, u64) -> u64) {
-        let holding = self.0.entry(class.queue.clone()).or_default();
-        holding.amounts.combine(on_nodes, operation);
-        holding.amounts.combine(&class.demand.pooled, operation);
-        holding.chunks = operation(holding.chunks, class.demand.chunk_count());
-        if holding.chunks == 0 {
-            self.0.remove(&class.queue);
-        }
-    }
-
+impl Running {
     pub fn lack<'a>(&self, state: &State, class: &'a Class) -> Option<Lack<'a>> {
         let lack = |owner, attributes, key, queue| {
             Some(Lack { owner, want: self.want(attributes, key, queue, class)? })
         };
-        lack("queue", state.queues.get(&class.queue)?, queue::RESOURCES_AVAILABLE, Some(&*class.queue))
+        lack("queue", state.queues.get(&class.queue)?, queue::RESOURCES_AVAILABLE, Some(&class.queue))
             .or_else(|| lack("server", &state.attributes, server::RESOURCES_AVAILABLE, None))
     }
 
@@ -76,11 +34,11 @@ impl Pools {
         &self,
         attributes: &Attributes,
         key: Key,
-        queue: Option<&str>,
+        queue: Option<&Name>,
         class: &'a Class,
     ) -> Option<Want<'a>> {
         attributes.iter().find(|entry| entry.key == key)?;
-        let (demand, held) = (&class.demand, self.holding(queue).amounts);
+        let (demand, held) = (&class.demand, self.of(&Entity::Everyone, queue).amounts);
         let unmet = demand.properties.iter().find(|it| {
             attributes.resource(key, &it.resource.name).is_some_and(|offered| !it.is_met_by(Some(offered)))
         });

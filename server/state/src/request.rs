@@ -73,7 +73,7 @@ impl Rules<'_> {
 
         let pmem = value(asked, resource::PMEM).or_else(|| self.job_default(built_in(resource::PMEM)));
         let pmem = pmem.and_then(|pmem| pmem.parse().ok());
-        select.0.iter_mut().for_each(|chunk| infer_mem(chunk, pmem));
+        select.0.iter_mut().try_for_each(|chunk| infer_mem(chunk, pmem))?;
         for resource in self.catalogue.iter() {
             if resource.is_in_chunks() {
                 if let Some(default) = self.chunk_default(resource) {
@@ -171,13 +171,17 @@ impl Rules<'_> {
 }
 
 /// `pmem` times its processes, or else its `vmem`, stands in for a chunk's missing `mem`.
-fn infer_mem(chunk: &mut Chunk, pmem: Option<Size>) {
+fn infer_mem(chunk: &mut Chunk, pmem: Option<Size>) -> Result<(), Refusal> {
     let processes = || chunk.amount(resource::MPIPROCS).or(chunk.amount(resource::NCPUS)).unwrap_or(1).max(1);
-    let from_pmem = pmem.and_then(|pmem| Size::total([(pmem, processes() as u32)]));
+    let too_large =
+        || error::ILLEGAL_VALUE.naming(" Resource_List.pmem", "it is too large for so many processes");
+    let from_pmem =
+        pmem.map(|pmem| Size::total([(pmem, processes() as u32)]).ok_or_else(too_large)).transpose()?;
     let inferred = from_pmem.map(|mem| mem.to_string()).or(chunk.get(resource::VMEM).map(String::from));
     if let Some(mem) = inferred.filter(|_| chunk.get(resource::MEM).is_none()) {
         chunk.resources.push((built_in(resource::MEM).clone(), mem));
     }
+    Ok(())
 }
 
 /// Whether a chunk needs no default for a resource. One kind of scratch stands for all.
@@ -191,7 +195,7 @@ fn settles(chunk: &Chunk, resource: &Resource) -> bool {
 
 /// Takes out what [`Rules::complete`] derived, so that it can be derived afresh.
 pub fn as_asked(completed: &Attributes) -> Attributes {
-    let kept = completed.iter().filter(|entry| entry.key != job::RESOURCES);
+    let kept = completed.iter().filter(|entry| ![job::RESOURCES, job::OWNERS_GROUPS].contains(&entry.key));
     kept.map(|entry| if entry.key == job::ASKED { Entry { key: job::RESOURCES, ..entry } } else { entry })
         .collect()
 }

@@ -3,12 +3,13 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use qorum_common::{
-    attribute::{job, queue, server},
+    attribute::{Privilege, job, queue, server},
+    error,
     job_id::JobId,
 };
-use qorum_proto::start_runs::Start;
+use qorum_proto::{Boot, Refusal, job_action, start_runs::Start};
 
-use crate::{Event, Execution, Job, Name, Seat, State, fit};
+use crate::{Actor, Event, Execution, Job, Name, Record, Seat, State, bulk::Target, fit};
 
 impl State {
     /// Whether any of a queue's jobs may start.
@@ -26,36 +27,86 @@ impl State {
         most.map_or(u32::MAX, |most| (most as u32).saturating_sub(self.jobs.running_subjobs(sequence)))
     }
 
+    /// A job or subjob that has yet to start, and for a subjob with no record its array.
+    pub fn candidate(&self, id: JobId) -> Option<(Job, Option<&Arc<Job>>)> {
+        match (self.jobs.get(id), self.jobs.get(id.array()), id.index) {
+            (Some(job), ..) => {
+                (job.array.is_none() && job.execution.is_none()).then(|| (Job::clone(job), None))
+            }
+            (None, Some(array), Some(index)) if self.is_live(id) => Some((array.subjob(index), Some(array))),
+            _ => None,
+        }
+    }
+
+    /// A decision of the scheduler's.
     pub(crate) fn start(&mut self, start: Start, events: &mut Vec<Event>) {
         let id = JobId { sequence: start.sequence, index: start.index };
-        let parent = self.jobs.get(JobId::whole(id.sequence)).zip(id.index);
-        let fresh =
-            parent.filter(|(job, index)| job.array.as_ref().is_some_and(|array| array.is_waiting(*index)));
-        let fresh = fresh.map(|(job, index)| (Arc::clone(job), index));
-        let job = match &fresh {
-            Some((array, index)) => Some(array.subjob(*index)),
-            None => self.jobs.get(id).filter(|job| job.array.is_none()).map(|job| Job::clone(job)),
+        let Some((job, array)) = self.candidate(id) else { return };
+        if job.is_ready()
+            && self.is_starting(&job.class.queue)
+            && self.subjob_allowance(id.sequence) > 0
+            && self.run_limit(&self.running, &job.class).is_none()
+            && self.has_room(&job, &start.nodes)
+        {
+            self.begin(job, array.cloned(), start, events);
+        }
+    }
+
+    /// `qrun`, which passes all but holds and a lack of room.
+    pub(crate) fn run_now(
+        &mut self,
+        actor: &Actor,
+        target: Target,
+        run: &job_action::Run,
+        events: &mut Vec<Event>,
+    ) -> Result<(), Refusal> {
+        self.require(actor.caller, Privilege::Operator)?;
+        let id = JobId { index: target.subjobs.as_ref().map(|named| named.at(0)), ..target.job.id };
+        if target.job.array.is_some() && target.subjobs.is_none_or(|named| named.count() > 1) {
+            return Err(error::INVALID_REQUEST.because("name one subjob"));
+        }
+        let candidate = self.candidate(id).map(|(job, array)| (Job { early: false, ..job }, array.cloned()));
+        let (mut job, array) = candidate
+            .filter(|(job, _)| job.is_ready())
+            .ok_or_else(|| error::BAD_STATE.because("it is running, held, or in a routing queue"))?;
+        if !self.has_room(&job, &run.nodes) {
+            let lack = self.running.lack(self, &job.class).map(|lack| error::NO_ROOM.because(lack));
+            return Err(run
+                .obstacle
+                .clone()
+                .or(lack)
+                .unwrap_or(error::NO_ROOM.because("it does not fit there now")));
+        }
+        job.add_to_story(self.now, &format!("Job Run at request of {}", actor.name()));
+        let boots =
+            run.nodes.iter().zip(&run.boots).map(|(node, id)| Boot { node: node.clone(), id: id.clone() });
+        let start = Start {
+            sequence: id.sequence,
+            index: id.index,
+            nodes: run.nodes.clone(),
+            boots: boots.collect(),
         };
-        let Some(mut job) = job.filter(|job| {
-            job.is_ready()
-                && self.is_starting(&job.class.queue)
-                && self.subjob_allowance(id.sequence) > 0
-                && self.pools.lack(self, &job.class).is_none()
-                && fit::holds(self, &job.class.demand, &start.nodes)
-        }) else {
-            return;
-        };
+        self.begin(job, array, start, events);
+        Ok(())
+    }
+
+    fn has_room(&self, job: &Job, nodes: &[String]) -> bool {
+        self.running.lack(self, &job.class).is_none() && fit::holds(self, &job.class, nodes)
+    }
+
+    fn begin(&mut self, mut job: Job, array: Option<Arc<Job>>, start: Start, events: &mut Vec<Event>) {
         let now = self.now;
-        if let Some((array, index)) = fresh {
-            if !array.has_started() {
-                self.mail_start(&array);
-                self.tell_of_start(array.id);
-            }
-            self.change(&array, |job| {
-                let array = job.array.as_mut().expect("a subjob was waiting in it");
-                array.remove([index].into_iter());
+        if let Some(old) = array {
+            let array = self.change(&old, |array| {
+                let array = array.array.as_mut().expect("a subjob was waiting in it");
+                array.remove(job.id.index.into_iter());
                 array.began.get_or_insert(now);
             });
+            if !old.has_started() {
+                self.mail_start(&array);
+                self.tell_of_start(array.id);
+                self.record(Record::Started(array), events);
+            }
         }
         if job.attributes.get(job::COMMENT).is_some() {
             job.attributes.retain(|entry| entry.key != job::COMMENT);
@@ -68,9 +119,11 @@ impl State {
         job.execution = Some(Arc::new(Execution { started: now, seats, holders, ..Execution::default() }));
         job.run_count += 1;
         job.modified = now;
+        job.note_eligibility(now);
         let job = self.put(job);
         self.mail_start(&job);
-        self.tell_of_start(id);
+        self.tell_of_start(job.id);
+        self.record(Record::Started(Arc::clone(&job)), events);
         events.push(Event::Started(job));
     }
 

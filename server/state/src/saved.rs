@@ -9,13 +9,13 @@ use qorum_common::{
     job_id::JobId,
 };
 use qorum_proto::{
-    Boot, SavedAnswer, SavedBulk, SavedHeader, SavedJob, SavedNode, SavedQueue, StateRecord, saved_job,
-    state_record::Kind,
+    Boot, SavedAnswer, SavedBulk, SavedExtension, SavedHeader, SavedJob, SavedNode, SavedQueue, StateRecord,
+    saved_job, state_record::Kind,
 };
 
 use crate::{
     Answer, Array, Class, Digest, Execution, Job, Name, Node, Pace, Refusals, Seat, State, bulk::Bulk,
-    ranges::Ranges,
+    extend::Extension, ranges::Ranges,
 };
 
 /// A record that no Qorum wrote, or that a later one did.
@@ -31,6 +31,7 @@ impl State {
             next_sequence: self.next_sequence,
             time: self.now,
             answer_clock: self.answers.clock,
+            sched_attributes: self.sched.packed().clone(),
             letters_sent: self.outbox.sent,
             digests_begun: self.outbox.gathering.0,
             digests_changed: self.outbox.gathering.1,
@@ -56,6 +57,11 @@ impl State {
                 refusals: bulk.refusals.0.clone(),
             })
         });
+        let extensions = self.extensions.iter().flat_map(|(user, extensions)| {
+            extensions.iter().map(|&Extension { time, cpu_seconds }| {
+                Kind::Extension(SavedExtension { user: user.to_string(), time, cpu_seconds })
+            })
+        });
         let kinds = [Kind::Header(header)]
             .into_iter()
             .chain(self.resources.iter().map(named).map(Kind::Resource))
@@ -64,6 +70,7 @@ impl State {
             .chain(jobs)
             .chain(answers)
             .chain(bulks)
+            .chain(extensions)
             .chain(self.ties.records().map(Kind::Tie))
             .chain(self.outbox.letters.iter().cloned().map(Kind::Letter))
             .chain(self.outbox.digests.values().cloned().map(Kind::Digest));
@@ -81,7 +88,7 @@ impl State {
         match record.kind.ok_or_else(|| Damaged("a record of an unknown kind".into()))? {
             Kind::Header(header) => {
                 self.cluster = Arc::new(header.cluster.unwrap_or_default());
-                self.attributes = owned(&header.attributes);
+                (self.attributes, self.sched) = (owned(&header.attributes), owned(&header.sched_attributes));
                 (self.next_sequence, self.now, self.answers.clock) =
                     (header.next_sequence, header.time, header.answer_clock);
                 (self.outbox.sent, self.outbox.gathering) =
@@ -97,12 +104,16 @@ impl State {
             Kind::Tie(tie) => {
                 self.ties.load(tie).ok_or_else(|| Damaged("the record of a dependency".into()))?
             }
+            Kind::Extension(SavedExtension { user, time, cpu_seconds }) => {
+                self.extensions.entry(user.into()).or_default().push(Extension { time, cpu_seconds })
+            }
             Kind::Letter(letter) => self.outbox.letters.push_back(letter),
             Kind::Digest(digest) => drop(self.outbox.digests.insert(digest.to.clone(), digest)),
             Kind::Queue(queue) => drop(self.queues.insert(queue.name.into(), owned(&queue.attributes))),
             Kind::Node(saved) => {
                 let mut node = Node { last_used: saved.last_used, ..Node::new(saved.name.into()) };
                 node.define(owned(&saved.attributes), saved.facts, &self.catalogue);
+                self.queues_with_nodes.extend(node.queue.clone());
                 self.nodes.insert(node.name.clone(), node);
             }
             Kind::Job(saved) => {
@@ -136,7 +147,7 @@ impl State {
     fn load_job(&self, saved: SavedJob) -> Option<Job> {
         let attributes = owned(&saved.attributes);
         let (queue, _) = self.queues.get_key_value(saved.queue.as_str())?;
-        let class = Class::of(saved.user.into(), queue.clone(), &attributes, &self.catalogue)?;
+        let class = Class::of(saved.user.into(), queue.clone(), &attributes, self)?;
         let execution = match saved.execution {
             Some(saved) => {
                 let seat = |(name, slot): (&String, u32)| {
@@ -188,6 +199,7 @@ impl State {
             blocked: saved.is_blocked,
             early: saved.is_early,
             forgotten: saved.is_forgotten,
+            charged_bytes: saved.charged_bytes,
             rank: saved.rank.unwrap_or(saved.sequence),
             deleted_by: saved.deleted_by.map(Name::from),
             execution,
@@ -219,6 +231,7 @@ fn save_job(job: &Job) -> SavedJob {
         is_blocked: job.blocked,
         is_early: job.early,
         is_forgotten: job.forgotten,
+        charged_bytes: job.charged_bytes,
         rank: (job.rank != job.id.sequence).then_some(job.rank),
         deleted_by: job.deleted_by.as_deref().map(str::to_owned),
         execution: job.execution.as_ref().map(|execution| saved_job::Execution {

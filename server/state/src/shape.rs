@@ -1,10 +1,12 @@
 //! A job's chunks, from whichever way it asked for them: `select`, Torque's `nodes` and `procs`, or only totals.
 
+use std::collections::BTreeSet;
+
 use bstr::ByteSlice;
 use qorum_common::{
     attribute::{Attributes, Kind, job},
     catalogue::Catalogue,
-    error,
+    error, limits,
     resource::{self, Resource, Role, built_in},
     select::{Chunk, Select},
     torque,
@@ -44,6 +46,7 @@ impl Rules<'_> {
             })
             .filter(|(resource, _)| resource.is_in_chunks())
             .collect();
+        check_copies(loose.len(), 1)?;
         let of_torque =
             [resource::NODES, resource::PROCS].into_iter().find(|name| value(asked, name).is_some());
         let usual =
@@ -68,6 +71,7 @@ impl Rules<'_> {
             }
         };
         if let Some(features) = value(asked, resource::FEATURE) {
+            check_copies(features.split([':', '&']).count(), shape.select.0.len())?;
             shape
                 .select
                 .0
@@ -101,14 +105,31 @@ impl Rules<'_> {
         }
         chunks.extend(procs.map(|count| torque::procs(count as u32, self.catalogue)).transpose()?);
         let mut select = Select::of(chunks)?;
+        check_copies(loose.len(), select.0.len())?;
+        let mut hosts = BTreeSet::new();
+        let repeats_host =
+            select.0.iter().filter_map(|chunk| chunk.get(resource::HOST)).any(|host| !hosts.insert(host));
         loose.iter().try_for_each(|(resource, value)| spread(&mut select, resource, value))?;
         for chunk in select.0.iter_mut().filter(|chunk| chunk.get(resource::NCPUS).is_none()) {
             chunk.resources.insert(0, (built_in(resource::NCPUS).clone(), "1".into()));
         }
-        let place =
-            [if procs.is_some() { "free" } else { "scatter" }, if is_exclusive { ":excl" } else { "" }];
+        let place = [
+            if procs.is_some() || repeats_host { "free" } else { "scatter" },
+            if is_exclusive { ":excl" } else { "" },
+        ];
         Ok(Shape { select, place: place.concat(), is_derived: true })
     }
+}
+
+fn check_copies(resources: usize, chunks: usize) -> Result<(), Refusal> {
+    let (in_one, in_all) = (limits::CHUNK_RESOURCES, limits::COPIED_RESOURCES);
+    if resources <= in_one && resources * chunks <= in_all {
+        return Ok(());
+    }
+    let advice = format!(
+        "at most {in_one} resources can be given to a chunk, and {in_all} to all kinds of chunk together"
+    );
+    Err(error::ILLEGAL_VALUE.naming(" Resource_List.select", advice))
 }
 
 /// Gives each chunk an equal part of a total, rounded up, or the same value of anything else.

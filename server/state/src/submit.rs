@@ -4,15 +4,19 @@ use std::sync::Arc;
 
 use bstr::ByteSlice;
 use qorum_common::{
-    attribute::{Attributes, Change, Entry, Kind, Object, Privilege, job, queue, server},
+    attribute::{Attributes, Change, Entry, Kind, Object, Privilege, job, server},
     error,
     indices::Indices,
     job_id::{JobId, names_server},
-    nearest, quoted, resource,
+    nearest, quoted, resource, unquoted,
 };
 use qorum_proto::{Caller, Refusal, Submission};
 
-use crate::{Actor, Answer, Array, Class, Digest, Event, Job, Name, Shelf, State, alter, request::Rules};
+use crate::{
+    Actor, Answer, Array, Class, Digest, Event, Job, Name, Record, Shelf, State, alter,
+    request::Rules,
+    routing::{Admitted, Applicant},
+};
 
 impl State {
     pub(crate) fn submit(
@@ -38,7 +42,6 @@ impl State {
         {
             return Err(error::PLACE_WITHOUT_SELECT.because("say what to place, such as -l select=2:ncpus=1"));
         }
-        let (queue, rules) = self.destination(&submission.destination)?;
         let array = self.array_of(&asked)?;
         if asked.is_true(job::INTERACTIVE) {
             if array.is_some() {
@@ -51,8 +54,10 @@ impl State {
         let id = JobId::whole(self.next_sequence);
         alter::check_and_expand(&mut asked, &caller.user, id.sequence, array.is_some(), self.name())?;
         let asked = with_origin(&asked, caller, &submission.workdir, id.sequence, array.is_some())?;
-        let completed = rules.complete(&asked)?;
-        let class = self.class_of(caller.user.as_str().into(), queue, &completed)?;
+        let subjobs = array.as_ref().map(|array| array.waiting_count());
+        let applicant =
+            Applicant::new(caller.user.as_str().into(), &caller.groups, &asked, subjobs, self.now);
+        let Admitted { class, attributes } = self.admit(&applicant, &asked, &submission.destination)?;
 
         let [program, environment] =
             [submission.program, submission.environment].map(Option::unwrap_or_default);
@@ -74,25 +79,34 @@ impl State {
             early: false,
             forgotten: false,
             rank: id.sequence,
+            charged_bytes: 0,
             deleted_by: None,
             execution: None,
             array,
             ending: None,
         };
-        job.set_attributes(completed, self.now);
+        job.set_attributes(attributes, self.now);
         let depends = job.attributes.get(job::DEPEND).is_some();
         let knot = depends
             .then(|| self.knot(&Actor::new(self, caller), &job, &submission.precursors))
             .transpose()?;
-        for (shelf, digest, blob) in
-            [(Shelf::Programs, job.program, program), (Shelf::Environments, job.environment, environment)]
-        {
-            if !self.jobs.blobs(shelf).contains_key(&digest) {
-                events.push(Event::BlobAdded(shelf, digest, blob.content));
-            }
-        }
+        let blobs =
+            [(Shelf::Programs, job.program, program), (Shelf::Environments, job.environment, environment)];
+        let new: Vec<_> = blobs
+            .into_iter()
+            .filter(|(shelf, digest, _)| !self.jobs.blobs(*shelf).contains_key(digest))
+            .collect();
+        let bytes = job.attributes.packed().len()
+            + knot.as_ref().map_or(0, |knot| knot.bytes())
+            + new.iter().map(|(.., blob)| blob.content.len()).sum::<usize>();
+        job.charged_bytes = bytes.try_into().unwrap_or(u32::MAX);
+        self.check_share(&job)?;
+        events.extend(
+            new.into_iter().map(|(shelf, digest, blob)| Event::BlobAdded(shelf, digest, blob.content)),
+        );
         self.next_sequence += 1;
-        self.put(job);
+        let job = self.put(job);
+        self.record(Record::Queued(job), events);
         knot.into_iter().for_each(|knot| self.tie(id, knot, events));
         Ok(answer)
     }
@@ -123,22 +137,6 @@ impl State {
         ))
     }
 
-    pub(crate) fn destination(&self, destination: &str) -> Result<(Name, Rules<'_>), Refusal> {
-        let name = match self.queue_in(destination)? {
-            "" => self.attributes.text(server::DEFAULT_QUEUE).ok_or_else(|| {
-                error::NO_DEFAULT_QUEUE
-                    .because("name a queue with -q, or have the server's default_queue set")
-            })?,
-            name => name,
-        };
-        let (name, queue) = self.queues.get_key_value(name).ok_or_else(|| self.unknown_queue(name))?;
-        if !queue.is_true(queue::ENABLED) {
-            return Err(error::QUEUE_DISABLED
-                .because(format!("queue {name} takes no new jobs: name another with -q")));
-        }
-        Ok((name.clone(), self.rules(name)))
-    }
-
     pub(crate) fn rules(&self, queue: &str) -> Rules<'_> {
         let (queue_name, queue) = self.queues.get_key_value(queue).expect("the queue exists");
         Rules { queue_name, queue, server: &self.attributes, catalogue: &self.catalogue }
@@ -163,8 +161,8 @@ impl State {
         queue: Name,
         completed: &Attributes,
     ) -> Result<Arc<Class>, Refusal> {
-        let class = Class::of(user, queue, completed, &self.catalogue).ok_or(error::ILLEGAL_VALUE)?;
-        if let Some(reason) = self.impossibility(&class.demand) {
+        let class = Class::of(user, queue, completed, self).ok_or(error::ILLEGAL_VALUE)?;
+        if let Some(reason) = (!class.is_routing).then(|| self.impossibility(&class)).flatten() {
             let select = completed.resource(job::RESOURCES, resource::SELECT).unwrap_or_default();
             let filled = completed.get(job::SCHEDSELECT).filter(|filled| *filled != select);
             let filled = filled.map(|filled| format!(" (with defaults, its select is {})", quoted(filled)));
@@ -195,6 +193,13 @@ fn with_origin(
     let group = groups.next().unwrap_or(&caller.group);
     if groups.any(|other| other != group) {
         return Err(error::BAD_GROUP.because("a job has one group on all hosts: name only that"));
+    }
+    if group != caller.group && !caller.groups.split(',').any(|own| own == group) {
+        return Err(error::BAD_GROUP.because(format!(
+            "{} is not in the group {}",
+            caller.user,
+            unquoted(group)
+        )));
     }
     let origin = [
         (job::OUTPUT_PATH, &output[..]),

@@ -3,8 +3,8 @@
 use qorum_common::job_id::JobId;
 use qorum_proto::{
     Ask, Blob, Caller, ChangeJobs, Command, End, EndRuns, JobAction, Manage, NodeFacts, Object, Refusal,
-    RegisterNode, Setting, StartRuns, Submission, ask, command, end::Outcome, job_action, manage::Verb,
-    setting::Operation, start_runs::Start,
+    RegisterNode, RouteJobs, Setting, StartRuns, Submission, ask, command, end::Outcome, job_action,
+    manage::Verb, setting::Operation, start_runs::Start,
 };
 
 use crate::{Answer, Event, State};
@@ -27,6 +27,7 @@ pub fn caller(user: &str) -> Caller {
         root,
         administrator: root,
         on_node: false,
+        groups: "staff".into(),
     }
 }
 
@@ -131,6 +132,11 @@ impl Site {
     pub fn settle(&mut self) {
         while self.state.has_work_due(self.time) {
             self.apply(command::Kind::ContinueBulk(Default::default()));
+        }
+        let sequences = self.state.routable(&mut None);
+        if !sequences.is_empty() {
+            self.apply(command::Kind::RouteJobs(RouteJobs { sequences }));
+            self.settle();
         }
     }
 

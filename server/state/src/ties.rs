@@ -58,6 +58,10 @@ impl Ties {
         self.expected.contains_key(&waiter) || self.awaited_by(waiter).next().is_some()
     }
 
+    pub(crate) fn has_link(&self, waiter: u64, condition: Condition, target: JobId) -> bool {
+        self.by_waiter.contains(&(waiter, condition, target))
+    }
+
     pub(crate) fn link(&mut self, waiter: u64, condition: Condition, target: JobId) {
         self.by_target.insert((target, condition, waiter));
         self.by_waiter.insert((waiter, condition, target));

@@ -134,3 +134,17 @@ fn mail_that_cannot_leave_is_bounded_and_nobody_is_left_out() {
     let digests: Vec<_> = site.state.outbox.letters.iter().map(|it| (&*it.to, it.more)).collect();
     assert_eq!(digests, [("ana@login", 19), ("ben@login", 1)]);
 }
+
+#[test]
+fn changing_dependencies_leaves_a_set_of_rivals_and_counts_no_job_twice() {
+    let mut site = Site::with_nodes(1, 4);
+    let [first, rival, last, before] =
+        ["", "depend=runone:1", "depend=on:2", "depend=beforeok:3:3"].map(|words| site.qsub("ana", words));
+    site.must("ana", alteration("2", "depend"));
+    site.must("ana", alteration("4", "depend=beforeany:3"));
+    for job in [first, before] {
+        site.start(job, "n1");
+        site.end(job, Outcome::Exited, 0);
+    }
+    assert_eq!([rival, last].map(|id| state_of(&site, id)), [Some(JobState::Queued), Some(JobState::Held)]);
+}

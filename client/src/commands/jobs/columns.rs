@@ -10,7 +10,12 @@ use crate::output::{
     table::Excess::{Kept, Marked},
 };
 
-const fn column<T>(name: &'static str, title: &'static str, width: Width, cell: fn(&T) -> Cell) -> Column<T> {
+pub const fn column<T>(
+    name: &'static str,
+    title: &'static str,
+    width: Width,
+    cell: fn(&T) -> Cell,
+) -> Column<T> {
     Column { name, title, width, cell }
 }
 

@@ -3,7 +3,7 @@
 mod columns;
 mod failed;
 mod options;
-mod period;
+pub mod period;
 mod totals;
 mod usage;
 mod waste;
@@ -13,6 +13,7 @@ use std::{collections::BTreeMap, ffi::OsString};
 use qorum_common::error;
 use qorum_proto::{Query, Reply};
 
+pub use self::{columns::column, options::format};
 use self::{options::Options, totals::Totals, usage::Usage};
 use crate::{
     arguments::Arguments,

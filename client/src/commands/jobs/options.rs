@@ -2,7 +2,6 @@
 
 use std::ops::Range;
 
-use jiff::{Timestamp, ZonedDateTime};
 use qorum_common::{BadValue, attribute::job, duration::Seconds, job_id::JobRef};
 use qorum_proto::{Object, Query, filter::Test};
 
@@ -10,8 +9,9 @@ use super::{period, usage::Usage};
 use crate::{
     arguments::Arguments,
     change_jobs::malformed_id,
+    date,
     failure::Failure,
-    output::{clock, records::Format},
+    output::records::Format,
     request::{self, having},
 };
 
@@ -45,13 +45,8 @@ pub struct Options {
 
 impl Options {
     pub fn parse(arguments: &Arguments, ids: Vec<String>) -> Result<Self, Failure> {
-        let now = ZonedDateTime::new(Timestamp::now(), clock::local_zone());
-        let since = arguments.long_as("since", |text| period::named(text, &now))?;
-        let until = arguments.long_as("until", |text| period::named(text, &now))?;
-        let ended = since.map_or(i64::MIN, |since| since.start)..until.map_or(i64::MAX, |until| until.end);
-        if ended.is_empty() {
-            return Err(Failure::usage("--since is after --until", "give the earlier time to --since"));
-        }
+        let now = date::now();
+        let ended = period::chosen(arguments, &now)?;
         Ok(Self {
             query: query(arguments, ids)?,
             needs_history: arguments.has_long("finished"),
@@ -113,7 +108,7 @@ fn is_by_user(text: &str) -> Result<bool, BadValue> {
     }
 }
 
-fn format(text: &str) -> Result<Format, BadValue> {
+pub fn format(text: &str) -> Result<Format, BadValue> {
     match text.to_ascii_lowercase().as_str() {
         "table" => Ok(Format::Table),
         "csv" => Ok(Format::Csv),

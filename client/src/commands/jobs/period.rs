@@ -8,10 +8,23 @@ use jiff::{
 };
 use qorum_common::BadValue;
 
+use crate::{arguments::Arguments, failure::Failure};
+
 const UNITS: [(char, i64); 4] = [('m', 60), ('h', 3600), ('d', 86_400), ('w', 604_800)];
 
+/// From `--since` and `--until`.
+pub fn chosen(arguments: &Arguments, now: &ZonedDateTime) -> Result<Range<i64>, Failure> {
+    let since = arguments.long_as("since", |text| named(text, now))?;
+    let until = arguments.long_as("until", |text| named(text, now))?;
+    let period = since.map_or(i64::MIN, |since| since.start)..until.map_or(i64::MAX, |until| until.end);
+    if period.is_empty() {
+        return Err(Failure::usage("--since is after --until", "give the earlier time to --since"));
+    }
+    Ok(period)
+}
+
 /// In seconds since 1970. A date is the whole of that local day, and any other time has no length.
-pub fn named(text: &str, now: &ZonedDateTime) -> Result<Range<i64>, BadValue> {
+fn named(text: &str, now: &ZonedDateTime) -> Result<Range<i64>, BadValue> {
     let seconds = |time: DateTime| Some(now.time_zone().to_timestamp(time).ok()?.as_second());
     let day = || {
         let date = Date::strptime("%Y-%m-%d", text).ok()?;

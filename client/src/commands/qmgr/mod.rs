@@ -1,17 +1,25 @@
 //! `qmgr`.
 
 mod lines;
+mod prompt;
 mod quoting;
+mod script;
 mod show;
 mod statement;
 
 use std::{
     ffi::OsString,
-    io::{self, BufRead, IsTerminal},
+    io::{self, BufRead, BufReader, IsTerminal},
 };
 
-use qorum_common::{attribute::Change, catalogue::Catalogue, quoted};
-use qorum_proto::{Manage, Object, Query, Refusal, Reply, manage, request::Body};
+use qorum_common::{
+    attribute::{self, Change, server},
+    catalogue::Catalogue,
+    error, quoted,
+};
+use qorum_proto::{
+    Manage, Object, Query, Refusal, Reply, Setting, manage, request::Body, setting::Operation,
+};
 
 use crate::{
     arguments::Arguments,
@@ -20,6 +28,7 @@ use crate::{
     output::visible,
     request,
 };
+use script::Script;
 use statement::{Statement, Target, Verb};
 
 pub const MANUAL: Manual = Manual {
@@ -27,7 +36,7 @@ pub const MANUAL: Manual = Manual {
     summary: "Show and change the server, queues, nodes and resources",
     usage: "qmgr [-a] [-c command] [-e] [-n] [-z] [server]",
     help: "\
-Without -c, commands are read from standard input.
+Without -c, commands are read from standard input, at a terminal with editing and history.
   -a  stop at the first error
   -e  echo each command
   -n  check the syntax, and carry nothing out
@@ -35,7 +44,7 @@ Without -c, commands are read from standard input.
 
 A command is VERB OBJECT [NAME,...] [ATTRIBUTE [= VALUE], ...], and ends at a semicolon or the line's end.
   Verbs    create, delete, set, unset, list, print; help, quit
-  Objects  server, queue, node, resource; the name @default stands for all
+  Objects  server, queue, node, resource, sched; the name @default stands for all
 Verbs and objects may be shortened. += and -= change lists and numbers. What print writes can be read back.
 
 Examples:
@@ -61,10 +70,16 @@ pub fn run(words: Vec<OsString>, console: &mut Console) -> Result<(), Failure> {
         stops_at_error: arguments.has('a'),
         echoes: arguments.has('e'),
         checks_only: arguments.has('n'),
+        script: None,
     };
     match arguments.last('c') {
-        Some(commands) => session.read(commands, false),
-        None => session.read(io::stdin().lock(), io::stdin().is_terminal()),
+        Some(commands) => session.read(commands),
+        None if io::stdin().is_terminal() => session.read(BufReader::new(prompt::Prompt::open()?)),
+        None => {
+            session.script = Some(Script::default());
+            session.read(io::stdin().lock())?;
+            session.script.map_or(Ok(()), |script| script.finish(console))
+        }
     }
 }
 
@@ -75,13 +90,13 @@ struct Session<'a> {
     stops_at_error: bool,
     echoes: bool,
     checks_only: bool,
+    script: Option<Script>,
 }
 
 impl Session<'_> {
-    fn read(&mut self, mut input: impl BufRead, prompts: bool) -> Result<(), Failure> {
+    fn read(&mut self, mut input: impl BufRead) -> Result<(), Failure> {
         let mut lines_read = 0;
         loop {
-            self.console.out.push(if prompts { "Qmgr: " } else { "" });
             self.console.out.flush()?;
             let number = lines_read + 1;
             let Some(commands) = lines::read(&mut input, &mut lines_read)? else { return Ok(()) };
@@ -106,13 +121,32 @@ impl Session<'_> {
             Ok(Statement::Quit) => return Ok(false),
             Ok(Statement::Help) => self.console.out.push(MANUAL.help),
             Ok(Statement::On(_)) if self.checks_only => {}
-            Ok(Statement::On(target)) => {
-                let refused = self.carry_out(&target)?;
+            Ok(Statement::On(mut target)) => {
+                self.script.iter_mut().for_each(|script| script.follow(&mut target));
+                let mut refused = self.carry_out(&target)?;
+                // What `print` writes creates objects that a new cluster has already.
+                let is_bare =
+                    self.script.is_some() && target.verb == Verb::Create && target.settings.is_empty();
+                let existing =
+                    [error::QUEUE_EXISTS, error::NODE_EXISTS, error::DUPLICATE].map(|error| error.code);
+                refused.retain(|(_, refusal)| !(is_bare && existing.contains(&refusal.code)));
+                if refused.is_empty() {
+                    self.note_futile(&target);
+                }
                 refused.iter().for_each(|(name, refusal)| self.report(&target, name, refusal));
                 return Ok(refused.is_empty() || self.goes_on_after(STOPPED_AT_REFUSAL));
             }
         }
         Ok(true)
+    }
+
+    fn note_futile(&mut self, target: &Target) {
+        let set = target.settings.iter().filter(|setting| setting.operation() == Operation::Set);
+        for attribute in set.filter_map(|setting| attribute::by_name(target.object, &setting.attribute)) {
+            attribute.futility().inspect(|why| {
+                self.console.note(format!("{} has no effect: {}", attribute.name, why.replace('`', "")))
+            });
+        }
     }
 
     fn goes_on_after(&mut self, status_if_stopped: u8) -> bool {
@@ -136,6 +170,18 @@ impl Session<'_> {
             }
             _ => self.console.local_names(&target.names)?,
         };
+        let is_qsub_default = |setting: &&Setting| {
+            attribute::by_name(target.object, &setting.attribute)
+                .is_some_and(|it| (target.object, it.key) == (Object::Server, server::DEFAULT_QSUB_ARGUMENTS))
+        };
+        for setting in target.settings.iter().filter(is_qsub_default) {
+            if let Err(failure) = super::qsub::check_defaults(&String::from_utf8_lossy(&setting.value)) {
+                return Ok(vec![(
+                    String::new(),
+                    error::ILLEGAL_VALUE.because(format!("{}\n{}", failure.message, failure.advice)),
+                )]);
+            }
+        }
         let verb = match target.verb {
             Verb::Create => manage::Verb::Create,
             Verb::Delete => manage::Verb::Delete,

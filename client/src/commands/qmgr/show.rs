@@ -1,7 +1,7 @@
 //! What `list` and `print` write.
 
 use bstr::ByteSlice;
-use qorum_common::attribute::{Attribute, Change, Entry, Kind, Privilege};
+use qorum_common::attribute::{Attribute, Change, Entry, Kind, Privilege, server};
 use qorum_proto::{Object, Row};
 
 use super::{quoting, statement::Verb};
@@ -42,6 +42,7 @@ impl<'a> Printer<'a> {
         let kind = match self.object {
             Object::Queue => "Queue",
             Object::Node => "Node",
+            Object::Sched => "Sched",
             Object::Resource => "Resource",
             Object::Server | Object::Job => "Server",
         };
@@ -90,7 +91,7 @@ impl<'a> Printer<'a> {
 
 /// Only what could be set again: of a node's state, for one, `offline` and not `down`.
 fn print(out: &mut Output, subject: &str, attribute: &Attribute, entry: Entry) {
-    if attribute.writer == Privilege::System {
+    if attribute.writer == Privilege::System || (subject == "server" && entry.key == server::NEXT_JOB) {
         return;
     }
     let kind = attribute.kind_of(entry.resource);

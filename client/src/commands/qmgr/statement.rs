@@ -47,11 +47,12 @@ const VERBS: [(&str, Verb); 6] = [
     ("list", Verb::List),
     ("print", Verb::Print),
 ];
-const OBJECTS: [(&str, Object); 4] = [
+const OBJECTS: [(&str, Object); 5] = [
     ("server", Object::Server),
     ("queues", Object::Queue),
     ("nodes", Object::Node),
     ("resources", Object::Resource),
+    ("sched", Object::Sched),
 ];
 const OPERATIONS: [(&str, Operation); 3] =
     [("=", Operation::Set), ("+=", Operation::Add), ("-=", Operation::Subtract)];
@@ -64,7 +65,7 @@ pub fn parse(command: &[u8]) -> Result<Statement, Failure> {
     let names = cursor.names(verb, object)?;
     let settings = cursor.settings(verb)?;
     let changes = !matches!(verb, Verb::List | Verb::Print);
-    if changes && object != Object::Server && names.is_empty() {
+    if changes && !is_single(object) && names.is_empty() {
         return Err(syntax("name what to change, or give @default for all"));
     }
     match verb {
@@ -77,6 +78,10 @@ pub fn parse(command: &[u8]) -> Result<Statement, Failure> {
         }
         _ => Ok(Statement::On(Target { verb, object, names, settings })),
     }
+}
+
+fn is_single(object: Object) -> bool {
+    matches!(object, Object::Server | Object::Sched)
 }
 
 /// The first whose name starts with the word.
@@ -105,9 +110,12 @@ fn other_verb(word: &str) -> Result<Statement, Failure> {
 }
 
 fn object(word: &str) -> Result<Object, Failure> {
-    let advice = "the objects are server, queue, node and resource";
-    find(word, OBJECTS).ok_or_else(|| match find(word, ["sched", "hook", "pbshook"].map(|it| (it, it))) {
-        Some(object) => Failure::unsupported(format!("the object {object}"), advice),
+    let advice = "the objects are server, queue, node, resource and sched";
+    find(word, OBJECTS).ok_or_else(|| match find(word, ["hook", "pbshook"].map(|it| (it, it))) {
+        Some(object) => Failure::unsupported(
+            format!("the object {object}"),
+            "the server's submit_filter can change or refuse jobs, and nodes have a prologue",
+        ),
         None if word.is_empty() => Failure::new(BAD_OBJECT, "No object type given", advice),
         None => Failure::new(BAD_OBJECT, format!("Illegal object type: {word}."), advice),
     })
@@ -158,7 +166,7 @@ impl Cursor<'_> {
         let is_attribute = attribute::by_name(object, first.split('.').next().unwrap_or_default()).is_some();
         // The server's name is usually left out, so there a word is a name only if it can be nothing else.
         let is_last = ahead.is_at_end() || { ahead }.take(",");
-        let names_attribute = object == Object::Server && (is_attribute || (is_last && verb == Verb::Unset));
+        let names_attribute = is_single(object) && (is_attribute || (is_last && verb == Verb::Unset));
         if first.is_empty() || names_attribute || ahead.operation().is_some() {
             return Ok(Vec::new());
         }

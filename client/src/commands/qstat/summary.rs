@@ -1,7 +1,7 @@
 //! The tables of queues and of the server: `qstat -Q`, `-q` and `-B`.
 
 use qorum_common::{
-    attribute::{Attributes, Key, queue, server},
+    attribute::{Attributes, Key, policy, queue, server},
     resource,
 };
 use qorum_proto::Row;
@@ -16,8 +16,10 @@ pub const QUEUE_FIELDS: &[Key] = &[
     queue::RESOURCES_MAX,
     queue::ENABLED,
     queue::STARTED,
+    policy::MAX_RUNNING,
 ];
-pub const SERVER_FIELDS: &[Key] = &[server::STATE, server::TOTAL_JOBS, server::STATE_COUNT];
+pub const SERVER_FIELDS: &[Key] =
+    &[server::STATE, server::TOTAL_JOBS, server::STATE_COUNT, policy::MAX_RUNNING];
 
 pub const QUEUES_HEADER: &str = "\
 Queue              Max   Tot Ena Str   Que   Run   Hld   Wat   Trn   Ext Type
@@ -47,11 +49,11 @@ pub fn server(out: &mut Output, row: &Row) {
     out.line(attributes.get(server::STATE).unwrap_or_default());
 }
 
-/// Tools pass the name back, so it is not cut. `Max` is 0, which is PBS's way to say no limit on running jobs.
+/// Tools pass the name back, so it is not cut. `Max` is `max_running`, or 0 for none.
 fn name_and_total(out: &mut Output, row: &Row, total: Key) -> Attributes {
     let attributes = Attributes::from_packed(row.attributes.clone());
     out.left(&row.name, 16, Excess::Kept);
-    count(out, 0);
+    count(out, attributes.integer(policy::MAX_RUNNING).unwrap_or(0));
     count(out, attributes.integer(total).unwrap_or(0));
     attributes
 }
@@ -100,7 +102,7 @@ pub fn limits(out: &mut Output, row: &Row, unit: Unit, totals: &mut Totals) {
     *totals = Totals { running: totals.running + running, waiting: totals.waiting + waiting };
     let enabled = if attributes.is_true(queue::ENABLED) { 'E' } else { 'D' };
     let started = if attributes.is_true(queue::STARTED) { 'R' } else { 'S' };
-    out.line(format!("  --   {enabled} {started}"));
+    out.line(format!("{:>4}   {enabled} {started}", attributes.text(policy::MAX_RUNNING).unwrap_or("--")));
 }
 
 #[cfg(test)]

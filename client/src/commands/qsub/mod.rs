@@ -10,7 +10,7 @@ mod script;
 use std::{env, ffi::OsString, os::unix::ffi::OsStringExt, path::Path};
 
 use bstr::ByteSlice;
-use qorum_common::{attribute::job, limits};
+use qorum_common::{attribute::job, error, limits};
 use qorum_proto::{Program, Setting, Submit, request::Body};
 
 use crate::{
@@ -81,41 +81,60 @@ pub fn run(words: Vec<OsString>, console: &mut Console) -> Result<(), Failure> {
     let recorded = words.join(" ".as_ref()).into_vec();
     let Arguments { options, operands, after_dashes, .. } = Arguments::parse(words, options::LETTERS)?;
     let mut options = Options::from_command_line(options)?;
-    let (mut program, default_name) = program(&operands, after_dashes, &mut options)?;
-    let workdir = workdir::current()?;
-
+    let (program, default_name) = program(&operands, after_dashes, &mut options)?;
     let mut settings = Vec::from_iter(default_name.map(|name| set_on_job(job::NAME, name.as_bytes())));
     settings.extend(
         (!recorded.is_empty())
             .then(|| set_on_job(job::SUBMIT_ARGUMENTS, table::start(&recorded, RECORDED_BYTES))),
     );
-    let (chosen, blocks) = options.settings(&workdir)?;
-    let is_interactive = options.is_interactive();
-    if is_interactive {
-        // Only its directives count.
-        program.script.clear();
-    } else if options.get('X').is_some() {
-        return Err(Failure::usage("X11 forwarding possible only for interactive jobs", "add -I"));
-    }
-    let x11 = options.get('X').map(|_| Forwarding::from_environment()).transpose()?;
-    settings.extend(chosen);
-    check_size(&settings)?;
+    let mut plain = Submit { settings, program: Some(program), ..Submit::default() };
 
-    let submit = Submit {
-        destination: options.value('q').unwrap_or_default().to_str_lossy().into_owned(),
-        settings,
-        program: Some(program),
-        environment: environment::pack(&options, &workdir, environment::needed(&options))?.into(),
-        workdir: workdir.into_os_string().into_vec().into(),
+    // Most sites have no defaults, so it is quicker to be told of them than to ask.
+    let (id, blocks, x11) = loop {
+        let (submit, blocks, x11) = submission(plain.clone(), &options)?;
+        let mut reply = console.connection.ask(Body::Submit(submit))?;
+        match reply.refusals.pop() {
+            None => break (reply.job, blocks, x11),
+            Some(refusal) if refusal.code == error::LACKS_DEFAULTS.code => {
+                options.add_defaults(&refusal.advice)?;
+                plain.defaults = refusal.advice;
+            }
+            Some(refusal) => return Err(options.blame(refusal.into())),
+        }
     };
-    let id = console.ask(Body::Submit(submit)).map_err(|refusal| options.blame(refusal))?.job;
-    if is_interactive {
+    if options.is_interactive() {
         return interactive::attend(console, &id, x11);
     }
     if options.value('z').is_none() {
         console.out.line(&id);
     }
     if blocks { block::wait(console, id) } else { Ok(()) }
+}
+
+/// With whether to wait for the job, and where its X clients go.
+fn submission(mut submit: Submit, options: &Options) -> Result<(Submit, bool, Option<Forwarding>), Failure> {
+    let workdir = workdir::current()?;
+    let (chosen, blocks) = options.settings(&workdir)?;
+    if options.is_interactive() {
+        // Only its directives count.
+        submit.program.iter_mut().for_each(|program| program.script.clear());
+    } else if options.get('X').is_some() {
+        return Err(Failure::usage("X11 forwarding possible only for interactive jobs", "add -I"));
+    }
+    let x11 = options.get('X').map(|_| Forwarding::from_environment()).transpose()?;
+    submit.settings.extend(chosen);
+    check_size(&submit.settings)?;
+    submit.destination = options.value('q').unwrap_or_default().to_str_lossy().into_owned();
+    submit.environment = environment::pack(options, &workdir, environment::needed(options))?.into();
+    submit.workdir = workdir.into_os_string().into_vec().into();
+    Ok((submit, blocks, x11))
+}
+
+/// Whether `qsub` could use this as `default_qsub_arguments`.
+pub fn check_defaults(text: &str) -> Result<(), Failure> {
+    let mut options = Options::default();
+    options.add_defaults(text)?;
+    options.settings(Path::new("/")).map(drop)
 }
 
 /// What the job runs, and the name that its script gives it. The script's directives are added to the options.

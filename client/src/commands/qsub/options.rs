@@ -5,14 +5,10 @@
 
 use std::{collections::BTreeMap, path::Path};
 
-use anyhow::Context;
 use bstr::ByteSlice;
-use nix::unistd::{User, geteuid};
 use qorum_common::{
     attribute::{Kind, job},
-    error,
-    owner::Account,
-    quoted, resource,
+    error, quoted, resource,
 };
 use qorum_proto::Setting;
 
@@ -20,7 +16,7 @@ use super::{
     directives::{self, Directive},
     script::Script,
 };
-use crate::{arguments::Arguments, failure::Failure, job_options::JobOption, request};
+use crate::{arguments::Arguments, failure::Failure, job_options::JobOption};
 
 /// `-f` keeps PBS's `qsub` from leaving a daemon behind, which ours never does.
 pub const LETTERS: &str = "a:A:c:C:d:e:fGhIj:J:k:l:m:M:nN:o:p:P:q:r:R:S:t:u:v:VW:Xz";
@@ -59,6 +55,16 @@ impl Options {
             let added = options_of(&directive).and_then(|given| self.add(given, Some(&place)));
             added.map_err(|failure| failure.with_status(DIRECTIVE_STATUS).at(&place))?;
         }
+        Ok(())
+    }
+
+    /// The server's `default_qsub_arguments`, which count only where nothing else is said.
+    pub fn add_defaults(&mut self, text: &str) -> Result<(), Failure> {
+        let (mut defaults, place) = (Self::default(), "the server's default_qsub_arguments");
+        let given = options_of(&Directive { line: 0, text: text.into() });
+        given.and_then(|given| defaults.add(given, Some(place))).map_err(|failure| failure.at(place))?;
+        defaults.0.append(&mut self.0);
+        self.0 = defaults.0;
         Ok(())
     }
 
@@ -146,10 +152,6 @@ impl Options {
                 }
                 let change = given.option.check(&setting).map_err(|failure| given.blame(failure))?;
                 blocks |= change.attribute.key == job::BLOCK && change.value == b"True";
-                if change.attribute.key == job::GROUP_LIST {
-                    check_membership(&change.value)
-                        .map_err(|failure| given.blame(failure.at(given.option.label())))?;
-                }
                 settings.push(setting);
             }
         }
@@ -162,16 +164,6 @@ fn with_torque_index(path: &[u8]) -> Vec<u8> {
     let differs = ["^array_index^", "PBS_JOBID", "PBS_ARRAY"].iter().any(|mark| path.contains_str(mark));
     let stays = differs || path.is_empty() || path.ends_with(b"/") || path.ends_with(b"/dev/null");
     [path, if stays { b"" } else { b"-^array_index^" }].concat()
-}
-
-/// The node checks too, but by then the job may have waited for days.
-fn check_membership(groups: &[u8]) -> Result<(), Failure> {
-    let group = request::before(request::before(groups, b','), b'@').to_str_lossy();
-    let is_member = || {
-        let user = User::from_uid(geteuid())?.context("you have no user name")?;
-        Account::look_up(&user.name)?.choose_group(&group)
-    };
-    is_member().map_err(|why| error::BAD_GROUP.because(format!("{why:#}")).into())
 }
 
 fn options_of(directive: &Directive) -> Result<Vec<(char, Vec<u8>)>, Failure> {
