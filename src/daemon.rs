@@ -43,10 +43,12 @@ pub fn runtime() -> io::Result<Runtime> {
 
 pub fn run_switchboard(file: &ConfigFile) -> Result<()> {
     let (config, credentials) = file.load()?;
-    Log::start(&config.log);
+    let log = Log::start(&config.log);
     let runtime = runtime()?;
-    let outcome =
-        runtime.block_on(switchboard::run(config, credentials.certificate.identity, qorum_mom::door_of));
+    let outcome = runtime.block_on(async {
+        log.follow(file.clone())?;
+        switchboard::run(config, credentials.certificate.identity, qorum_mom::door_of).await
+    });
     runtime.shutdown_background();
     outcome
 }

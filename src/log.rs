@@ -21,7 +21,8 @@ fn targets(level: LogLevel) -> Targets {
         LogLevel::Info => LevelFilter::INFO,
         LogLevel::Debug => LevelFilter::DEBUG,
     };
-    Targets::new().with_default(level.min(LevelFilter::INFO)).with_target("qorum", level)
+    let ours = [("qorum", level), (qorum_server::AUDIT, LevelFilter::INFO)];
+    Targets::new().with_default(level.min(LevelFilter::INFO)).with_targets(ours)
 }
 
 impl Log {

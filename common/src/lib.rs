@@ -31,6 +31,8 @@ pub mod torque;
 pub mod transfer;
 pub mod x11;
 
+use percent_encoding::{AsciiSet, CONTROLS, percent_decode, percent_encode};
+
 /// The PBS release whose commands we speak. Tools parse it.
 pub const PBS_VERSION: &str = "23.06.06";
 
@@ -63,13 +65,13 @@ pub fn unquoted(name: &str) -> impl std::fmt::Display {
 
 /// For logs that tools split at blanks: those, quotes and control bytes become `%` and two digits.
 pub fn one_word(text: &[u8]) -> impl std::fmt::Display {
-    let is_plain = |byte: &u8| byte.is_ascii_graphic() && !b"\"%;".contains(byte);
-    std::fmt::from_fn(move |f| {
-        text.chunk_by(|a, b| is_plain(a) && is_plain(b)).try_for_each(|part| match part {
-            [byte] if !is_plain(byte) => write!(f, "%{byte:02X}"),
-            plain => f.write_str(str::from_utf8(plain).unwrap_or_default()),
-        })
-    })
+    const ESCAPED: &AsciiSet = &CONTROLS.add(b' ').add(b'"').add(b'%').add(b';');
+    percent_encode(text, ESCAPED)
+}
+
+/// Undoes [`one_word`].
+pub fn from_one_word(word: &[u8]) -> String {
+    percent_decode(word).decode_utf8_lossy().into()
 }
 
 /// The name that someone who mistyped most likely meant, if one is close.

@@ -202,6 +202,10 @@ impl Site {
         self.read(&format!("{host}/log"))
     }
 
+    pub fn pid_of(&self, host: &str) -> u32 {
+        self.daemons.borrow()[host].id()
+    }
+
     /// `kill -9`.
     pub fn kill(&self, host: &str) {
         let mut daemon = self.daemons.borrow_mut().remove(host).expect("it is running");

@@ -1,12 +1,16 @@
 //! Black-box tests of the whole program, on real processes. `docs/testing.md` says how to run them.
 
+mod accounting;
+mod administration;
 mod arrays;
 mod conformance;
 mod crashes;
 mod dependencies;
 mod disk;
+mod extending;
 mod failover;
 mod failover_disks;
+mod filtering;
 mod identity;
 mod listing;
 mod local;
@@ -16,6 +20,7 @@ mod node;
 mod partitions;
 mod persistence;
 mod power_loss;
+mod privileges;
 mod program;
 mod reports;
 mod resources;

@@ -22,6 +22,7 @@ use qorum_common::{config::Config, heads::Heads, identity::Certificate};
 use qorum_proto::Cluster;
 use qorum_state::Digest;
 
+pub use accounting::AUDIT;
 use disk::{Disk, Folder, Opened, Unopened};
 use head::Fault;
 

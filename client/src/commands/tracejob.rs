@@ -94,11 +94,16 @@ fn tell(out: &mut Output, row: &Row, zone: &TimeZone) {
         lines.push((job.integer(job::QTIME), format!("enqueuing into {}", text(job::QUEUE))));
     }
     let story = job.text(job::STORY).unwrap_or_default().lines().filter_map(|line| line.split_once(' '));
-    lines.extend(story.map(|(time, what)| (time.parse().ok(), what.to_owned())));
+    // Within a second, lines keep this order.
+    let (of_a_run, others): (Vec<_>, Vec<_>) = story
+        .map(|(time, what)| (time.parse().ok(), what.to_owned()))
+        .partition(|(_, what)| what.starts_with("Job extended"));
+    lines.extend(others);
     let start = job
         .get(job::EXEC_VNODE)
         .map_or("Job Array Began".into(), |nodes| format!("Job Run on exec_vnode {}", nodes.as_bstr()));
     lines.push((job.integer(job::STIME), start));
+    lines.extend(of_a_run);
     let ended = job.integer(job::HISTORY_TIMESTAMP);
     if let Some(status) = job.integer(job::EXIT_STATUS) {
         let used = job.iter().filter(|entry| entry.key == job::RESOURCES_USED);

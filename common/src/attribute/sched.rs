@@ -7,7 +7,7 @@ attributes! {
     40 PRIVATE "sched_priv" Text, Manager, "No effect: the scheduler has no files.";
     50 LOG "sched_log" Text, Manager, "No effect: the scheduler has no log of its own.";
     60 SCHEDULING "scheduling" Boolean, Operator, "The server's `scheduling`.";
-    70 ITERATION "scheduler_iteration" Duration, Operator, "Always met: the scheduler runs whenever something changes.";
+    70 ITERATION "scheduler_iteration" Count, Operator, "Always met: the scheduler runs whenever something changes.";
     80 STATE "state" Text, Manager, "No effect: the scheduler is always ready.";
     90 PREEMPT_QUEUE_PRIORITY "preempt_queue_prio" Count, Manager, "No effect: jobs are not preempted.";
     100 PREEMPT_PRIORITY "preempt_prio" Text, Manager, "No effect: jobs are not preempted.";

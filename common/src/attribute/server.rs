@@ -20,7 +20,7 @@ attributes_and_policy! {
     245 RESOURCES_AVAILABLE "resources_available" Resources, Manager, "The most that all running jobs may hold together, as of licences.";
     250 RESOURCES_MAX "resources_max" Resources, Manager, "The most that a job may ask for.";
     260 RESOURCES_ASSIGNED "resources_assigned" Resources, System, "What running jobs hold.";
-    280 SCHEDULER_ITERATION "scheduler_iteration" Duration, Operator, "Always met: the scheduler runs whenever something changes.";
+    280 SCHEDULER_ITERATION "scheduler_iteration" Count, Operator, "Always met: the scheduler runs whenever something changes.";
     290 COMMENT "comment" Text, Operator, "A note for users.";
     300 FLATUID "flatuid" Choice(&["True"]), Manager, "Always `True`: a user's name means the same on every host.";
     320 NODE_FAIL_REQUEUE "node_fail_requeue" Between(i32::MIN as i64, i32::MAX as i64), Operator default "310", "Seconds of silence from a node, 7 at the least, before its rerunnable jobs are requeued and the others end. `0` is never.";

@@ -40,6 +40,11 @@ fn a_backup_comes_up_on_a_new_host_and_the_others_return() {
     assert!(status["epoch"].as_u64() > Some(1));
     assert_eq!(site.exit_status(&finished), 4);
     assert_eq!(site.ok("qsub -q later -- /bin/true"), "106.site");
+    site.ok("qorum report");
+    let records = site.ok("cut -d ';' -f 2,3 head9/data/server/accounting/2*");
+    for record in [format!("E;{finished}"), "Q;106.site".into()] {
+        assert_eq!(records.lines().filter(|line| *line == record).count(), 1, "{record} in {records}");
+    }
 
     throughout.finish(7);
     // Its node may still know how it ended. If not, it is queued again.

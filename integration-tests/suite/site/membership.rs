@@ -88,4 +88,5 @@ fn a_server_that_was_down_past_compaction_catches_up_from_a_snapshot() {
     site.kill("head1");
     assert_eq!(site.exit_status(&finished), 4);
     run_held(&site, "first", &held[0]);
+    assert_eq!(site.json("qorum report --format json")[0]["jobs"], 2, "accounting came with the snapshot");
 }

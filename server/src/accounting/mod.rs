@@ -23,6 +23,8 @@ use qorum_state::Record;
 use crate::disk::Space;
 use writer::{Work, Writer};
 
+/// The target of the lines that are logged at any level.
+pub const AUDIT: &str = "audit";
 const MARK_FILE: &str = ".mark";
 const PIECE_BYTES: u64 = 1 << 20;
 

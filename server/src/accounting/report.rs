@@ -43,7 +43,10 @@ pub fn sum(
             })?;
         }
     }
-    Ok(all.into_iter().map(|(name, sums)| Sums { name: name.to_str_lossy().into(), ..sums }).collect())
+    Ok(all
+        .into_iter()
+        .map(|(name, sums)| Sums { name: qorum_common::from_one_word(&name), ..sums })
+        .collect())
 }
 
 struct Run<'a> {

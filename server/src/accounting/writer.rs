@@ -14,7 +14,7 @@ use nix::fcntl::{AT_FDCWD, RenameFlags, renameat2};
 use qorum_common::files;
 use qorum_state::Record;
 
-use super::{Mark, format::Scribe};
+use super::{AUDIT, Mark, format::Scribe};
 use crate::disk::Space;
 
 /// It lets work gather for this long, so that it wakes once for many jobs.
@@ -98,7 +98,7 @@ impl Writer {
 
     fn note(&mut self, time: i64, record: &Record) {
         if let Record::Configured(change) = record {
-            return tracing::info!("configuration changed by {change}");
+            return tracing::info!(target: AUDIT, "configuration changed by {change}");
         }
         // If the clock goes back, a day that is over stays closed.
         let (last, day) =

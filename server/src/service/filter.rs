@@ -65,6 +65,7 @@ impl Filter {
         change: &mut ask::Kind,
     ) -> Result<(), Refusal> {
         let Some(program) = server.get(server::SUBMIT_FILTER) else { return Ok(()) };
+        let both;
         let (event, jobs, settings, queue) = match change {
             ask::Kind::Submission(job) => {
                 ("submit", &[][..], Some(&mut job.settings), Some(&mut job.destination))
@@ -76,6 +77,11 @@ impl Filter {
                     }
                     Some(job_action::Kind::Destination(queue)) => {
                         ("move", &change.jobs[..], None, Some(queue))
+                    }
+                    // Jobs of two queues change queues.
+                    Some(job_action::Kind::SwapWith(other)) => {
+                        both = [&change.jobs[..], std::slice::from_ref(other)].concat();
+                        ("order", &both[..], None, None)
                     }
                     _ => return Ok(()),
                 }

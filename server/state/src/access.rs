@@ -15,15 +15,18 @@ fn is_host(pattern: &str, host: &str) -> bool {
     }
 }
 
-/// A list that is not enabled admits all. Otherwise the entry that fits most closely decides, and one that
-/// keeps out wins a tie.
+/// A list that is not enabled admits all. Otherwise the entry that fits most closely decides, by its name and
+/// then its host, and one that keeps out wins a tie.
 fn admits(attributes: &Attributes, enable: Key, list: Key, fits: impl Fn(&str) -> bool) -> bool {
     let entries = attributes.text(list).into_iter().flat_map(|list| list.split(','));
     let entries =
         entries.map(|entry| (entry.strip_prefix(['+', '-']).unwrap_or(entry), entry.starts_with('-')));
     let fitting = entries.filter(|(name, _)| matches!(*name, "" | "*") || fits(name));
-    let closest =
-        || fitting.max_by_key(|(name, keeps_out)| (name.trim_matches(['*', '@']).len(), *keeps_out));
+    let closeness = |entry: &str| {
+        let (name, host) = entry.split_once('@').unwrap_or((entry, ""));
+        [name, host].map(|part| part.trim_start_matches('*').len())
+    };
+    let closest = || fitting.max_by_key(|(entry, keeps_out)| (closeness(entry), *keeps_out));
     !attributes.is_true(enable) || closest().is_some_and(|(_, keeps_out)| !keeps_out)
 }
 
