@@ -23,7 +23,7 @@ impl Kind {
         match role {
             Role::Head | Role::Witness => Self::Server,
             Role::Node => Self::Mom,
-            Role::Login => Self::Login,
+            Role::Login | Role::Peer => Self::Login,
         }
     }
 

@@ -88,5 +88,6 @@ impl From<PbsError> for Refusal {
 /// A request names a server other than this one.
 pub fn other_server(named: &str, this: &str) -> Refusal {
     let suffix = format!(" {} (errno={})", crate::unquoted(named), NO_SERVER.code);
-    NO_SERVER.naming(suffix, format!("this cluster's server is {this}, and it knows no other"))
+    NO_SERVER
+        .naming(suffix, format!("this cluster's server is {this}, and it has no peer of that name for this"))
 }

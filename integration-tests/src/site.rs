@@ -90,8 +90,12 @@ impl Default for Site {
 impl Site {
     /// `head1`, `login` and these others, all running.
     pub fn with(others: &[&str]) -> Self {
+        Self::named("site", others)
+    }
+
+    pub fn named(server: &str, others: &[&str]) -> Self {
         let site = Self::default();
-        site.set_up("qorum init --name head1 --server-name site", "head1");
+        site.set_up(&format!("qorum init --name head1 --server-name {server}"), "head1");
         site.start("head1");
         ["login"].iter().chain(others).for_each(|host| site.add(host));
         site

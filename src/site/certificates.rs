@@ -1,6 +1,11 @@
 //! `qorum invite` and `qorum certify`: a head vouches for another host, with the CA's key on its own disk.
 
-use std::{os::unix::net::UnixStream, path::PathBuf, time::Duration};
+use std::{
+    io::{self, Read},
+    os::unix::net::UnixStream,
+    path::PathBuf,
+    time::Duration,
+};
 
 use anyhow::{Context, Result, ensure};
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
@@ -11,19 +16,20 @@ use qorum_common::{
     config::Config,
     duration::Seconds,
     heads,
-    identity::{Authority, Certificate, Identity, Role},
+    identity::{Authority, Certificate, Credentials, Identity, Role},
 };
 use qorum_proto::{Cluster, Invitation, invitation};
 
-use super::{ConfigFile, host_name, say, status};
+use super::{ConfigFile, host_name, local_time, say, status};
 
+const TOKEN_BYTES: u64 = 64 << 10;
 const LONGEST_INVITATION: Seconds = Seconds(7 * 86_400);
 
 #[derive(Args)]
 struct Guest {
-    /// head, witness, node or login
+    /// head, witness, node or login; or for `invite`, peer
     role: Role,
-    /// The host's name in the cluster
+    /// The host's name in the cluster, or the peer's server name
     #[arg(value_parser = host_name)]
     name: String,
     #[command(flatten)]
@@ -87,12 +93,32 @@ impl Invite {
         let heads = heads
             .map(|(address, name)| invitation::Head { name: name.into(), address: address.into() })
             .collect();
-        let invitation = Invitation { ca_pem: credentials.ca_pem, host_pem: credentials.host_pem, heads };
+        let invitation = Invitation {
+            ca_pem: credentials.ca_pem,
+            host_pem: credentials.host_pem,
+            heads,
+            server: host.cluster.name,
+        };
         say(BASE64_URL_SAFE_NO_PAD.encode(invitation.encode_to_vec()))
     }
 }
 
-pub fn read_token(token: &str) -> Result<Invitation> {
+/// From the token, or from standard input if that is `-`.
+pub fn read_invitation(token: &str) -> Result<(Credentials, Invitation)> {
+    let invitation = match token {
+        "-" => {
+            read_token(&io::read_to_string(io::stdin().take(TOKEN_BYTES)).context("cannot read the token")?)?
+        }
+        token => read_token(token)?,
+    };
+    let invited = Credentials::from_pem(invitation.ca_pem.clone(), invitation.host_pem.clone());
+    let invited = invited.ok().context("the token is garbled")?;
+    let expiry = local_time(invited.certificate.expires);
+    ensure!(!invited.certificate.has_expired(), "the token expired at {expiry}: run `qorum invite` again");
+    Ok((invited, invitation))
+}
+
+fn read_token(token: &str) -> Result<Invitation> {
     let bytes = BASE64_URL_SAFE_NO_PAD
         .decode(token.trim_start_matches('\u{feff}').split_whitespace().collect::<String>())
         .ok();
@@ -104,6 +130,7 @@ pub fn read_token(token: &str) -> Result<Invitation> {
 
 impl Certify {
     pub fn run(self) -> Result<()> {
+        ensure!(self.guest.role != Role::Peer, "a peer needs a token from `qorum invite`");
         ensure!(!self.out.exists(), "{} exists: name a new folder", self.out.display());
         let host = self.guest.host()?;
         host.authority

@@ -2,7 +2,6 @@
 
 use std::{
     hash::{BuildHasher, RandomState},
-    io::{self, Read},
     sync::Arc,
     time::Duration,
 };
@@ -13,17 +12,16 @@ use qorum_common::{
     clock,
     config::{Config, Head},
     heads::{self, Client, Heads},
-    identity::{Certificate, Credentials, Identity},
+    identity::{Certificate, Credentials, Identity, Role},
 };
 use qorum_proto::{EnlistRequest, Enlisted, Invitation};
 use qorum_server::disk::Folder;
 use tokio::time;
 use tonic::Code;
 
-use super::{ConfigFile, NewHost, address, certificates::read_token, local_time, own_address, say};
+use super::{ConfigFile, NewHost, address, certificates::read_invitation, own_address, say};
 use crate::daemon::{self, Kind};
 
-const TOKEN_BYTES: u64 = 64 << 10;
 const PATIENCE: Duration = Duration::from_secs(30);
 const PAUSE: Duration = Duration::from_millis(100);
 
@@ -61,7 +59,7 @@ impl Join {
             let dial =
                 |head: &Head| Ok((head.address.clone(), heads::dial(&head.address, &invited, PATIENCE)?));
             let clients = heads.iter().map(dial).collect::<Result<Vec<_>>>()?;
-            let credentials = heads::enrol(clients, &invited, &config.tls_dir()).await?;
+            let credentials = heads::enrol(clients, &invited, Some(&config.tls_dir())).await?;
             if is_new {
                 config.save()?;
             }
@@ -86,17 +84,8 @@ impl Join {
     }
 
     fn invitation(&self) -> Result<(Credentials, Vec<Head>)> {
-        let token = match self.token.as_str() {
-            "-" => io::read_to_string(io::stdin().take(TOKEN_BYTES)).context("cannot read the token")?,
-            token => token.into(),
-        };
-        let Invitation { ca_pem, host_pem, heads } = read_token(&token)?;
-        let invited = Credentials::from_pem(ca_pem, host_pem).ok().context("the token is garbled")?;
-        let expiry = local_time(invited.certificate.expires);
-        ensure!(
-            !invited.certificate.has_expired(),
-            "the token expired at {expiry}: run `qorum invite` again"
-        );
+        let (invited, Invitation { heads, .. }) = read_invitation(&self.token)?;
+        ensure!(invited.certificate.identity.role != Role::Peer, "that token is for `qorum peer add`");
         Ok((invited, heads.into_iter().map(|head| Head { name: head.name, address: head.address }).collect()))
     }
 }

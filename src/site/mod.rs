@@ -5,6 +5,7 @@ mod certificates;
 mod control;
 mod founding;
 mod joining;
+mod peer;
 mod status;
 
 use std::{
@@ -38,6 +39,9 @@ pub enum Task {
     Certify(certificates::Certify),
     /// Refuse every certificate that a host has been given so far
     Revoke(control::Named),
+    /// Add or remove another cluster that jobs can go to
+    #[command(subcommand)]
+    Peer(peer::Task),
     /// Show the servers, which one leads, and any trouble
     Status(status::Options),
     /// Make another server the leader
@@ -62,6 +66,7 @@ impl Task {
             Self::Join(join) => join.run(),
             Self::Certify(certify) => certify.run(),
             Self::Revoke(host) => host.revoke(),
+            Self::Peer(task) => task.run(),
             Self::Status(options) => return status::run(&options),
             Self::Handover(host) => host.hand_over(),
             Self::Remove(host) => host.remove(),
@@ -168,7 +173,7 @@ impl NewHost {
 
 /// How a command reaches a running cluster.
 #[derive(Args)]
-struct Relay {
+pub struct Relay {
     /// Go through the daemon with this TOML file [default: the relay that the PBS commands use]
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,

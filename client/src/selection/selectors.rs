@@ -115,7 +115,7 @@ fn caller() -> Result<String, Failure> {
 
 fn states(letters: &str) -> Result<String, BadValue> {
     let states = letters.to_ascii_uppercase().replace(',', "");
-    match !states.is_empty() && states.chars().all(|letter| "QHWRSEB".contains(letter)) {
+    match !states.is_empty() && states.chars().all(|letter| "QHWRSEBT".contains(letter)) {
         true => Ok(states),
         false => {
             Err(BadValue::new(letters, "a set of unfinished states", "give any of Q, H, W, R, S, E and B"))

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 use qorum_common::{
     config::Config,
     frame, heads,
-    identity::{Certificate, Credentials, Identity, NODE_DNS_NAME},
+    identity::{Certificate, Credentials, Identity, NODE_DNS_NAME, Role},
 };
 use qorum_proto::Call;
 use rustix::net::sockopt;
@@ -37,8 +37,9 @@ fn tune(stream: &TcpStream) -> io::Result<()> {
 
 fn peer(config: &Config, tls: &CommonState) -> Result<Identity> {
     let certificate = tls.peer_certificates().and_then(|chain| Certificate::of(chain.first()?));
-    let certificate =
-        certificate.filter(|found| !found.is_invitation).context("it has no host's certificate")?;
+    let certificate = certificate
+        .filter(|found| !found.is_invitation && found.identity.role != Role::Peer)
+        .context("it has no host's certificate")?;
     let current =
         heads::saved_cluster(config).map_or(0, |cluster| cluster.generation_of(&certificate.identity.host));
     ensure!(certificate.generation >= current, "its certificate is revoked");

@@ -4,7 +4,7 @@ attributes! {
     10 NAME "Job_Name" JobName, Owner default "STDIN", "`-N`. By default the script's file name.";
     20 OWNER "Job_Owner" Text, System, "`user@host` of the submission.";
     30 RESOURCES_USED "resources_used" Resources, System, "What the job has used so far.";
-    40 STATE "job_state" Text, System, "Q queued, H held, W waiting for its time, R running, S suspended, E exiting, F finished; B for an array that has begun, X for its finished subjob.";
+    40 STATE "job_state" Text, System, "Q queued, H held, W waiting for its time, R running, S suspended, E exiting, F finished, T on its way to a peer, M moved there; B for an array that has begun, X for its finished subjob.";
     50 QUEUE "queue" Text, System, "`-q`.";
     60 SERVER "server" Text, System, "The server's name.";
     70 ACCOUNT "Account_Name" Label, Owner until Started, "`-A`. A label.";
@@ -64,7 +64,14 @@ attributes! {
     650 NODE_EXCLUSIVE "node_exclusive" Boolean, Owner until Started, "`-n`. It has its nodes to itself, as with `place=excl`.";
     660 FIRST_QUEUE "Submit_Queue" Text, System, "The queue that it was submitted to, if it has left that.";
     670 STORY "story" Text, System, "What `tracejob` tells beside the other attributes. No listing shows it.";
+    680 MOVED_TO "Moved_To" Text, System, "Its id on the peer that it was moved to.";
 }
+
+/// How often it has changed servers, if it came from a peer. Never shown.
+pub const HOPS: Key = Key(1003);
+
+/// A line of `destination: reason` for each peer's queue that routing need not try again. Never shown.
+pub const BOUNCES: Key = Key(1002);
 
 /// Its owner's groups, joined by commas, while it is in a routing queue. Never shown.
 pub const OWNERS_GROUPS: Key = Key(1001);

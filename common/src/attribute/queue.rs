@@ -17,7 +17,7 @@ attributes_and_policy! {
     300 ROUTE_DESTINATIONS "route_destinations" Destinations, Manager, "The queues that a routing queue tries, in order. It needs one before it is enabled.";
     310 ROUTE_HELD_JOBS "route_held_jobs" Boolean, Manager, "Whether it passes on jobs that are held or wait for others.";
     320 ROUTE_WAITING_JOBS "route_waiting_jobs" Boolean, Manager, "Whether it passes on jobs whose `Execution_Time` has yet to come.";
-    330 ROUTE_RETRY_TIME "route_retry_time" Count, Manager, "Always met: a job goes on as soon as there is room.";
+    330 ROUTE_RETRY_TIME "route_retry_time" Count, Manager, "Seconds until a peer's queue that was full or closed is tried again; 30 if unset. Within this cluster a job goes on as soon as there is room.";
     390 COMMENT "comment" Text, Operator, "A note for users.";
     400 ENABLED "enabled" Boolean, Operator, "Whether it takes new jobs.";
     410 STARTED "started" Boolean, Operator, "Whether its jobs may start, or be routed.";

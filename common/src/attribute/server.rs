@@ -31,6 +31,7 @@ attributes_and_policy! {
     366 FILTER_TIME_LIMIT "submit_filter_time_limit" Between(1, 20), Manager default "10", "Seconds that it has for each job.";
     370 MAX_USER_JOBS "max_user_jobs" Count, Manager default "2000000", "The most unfinished jobs and subjobs of any one user, whatever other limits say.";
     375 MAX_USER_BYTES "max_user_bytes" Size, Manager default "16gb", "The most that their scripts, environments and attributes may take.";
+    376 PEERS "peers" Text, System, "The clusters that `qorum peer add` has added.";
     380 EXTENSIONS "qextend_count" Limits(Some(&Count)), Manager, "How often a user may use `qextend` in 30 days; 20 unless listed.";
     385 EXTENSION_TIME "qextend_cput" Limits(Some(&Duration)), Manager, "For how much CPU time; 2880:00:00 unless listed.";
     390 NEXT_JOB "next_job_number" Between(1, 999_999_999_999), Manager, "The number of the next job. It can only be raised, and `print` leaves it out.";

@@ -16,11 +16,11 @@ const CALL_TIMEOUT: Duration = Duration::from_secs(5);
 /// The clock may be set while it sleeps.
 const LONGEST_SLEEP_SECONDS: i64 = 600;
 
-/// Asks each head in turn, and saves the result. A head is given the CA's key too.
+/// Asks each head in turn, and saves the result in `dir`. A head is given the CA's key too.
 pub async fn enrol(
     heads: impl IntoIterator<Item = (String, Client)>,
     old: &Credentials,
-    dir: &Path,
+    dir: Option<&Path>,
 ) -> Result<Credentials> {
     let key = Key::generate()?;
     let mut faults = Vec::new();
@@ -34,6 +34,7 @@ pub async fn enrol(
             Ok(Ok(enrolled)) => {
                 let enrolled = enrolled.into_inner();
                 let new = key.certified(old.ca_pem.clone(), &enrolled.certificate_pem)?;
+                let Some(dir) = dir else { return Ok(new) };
                 new.save(dir)?;
                 if !enrolled.authority_key_pem.is_empty() {
                     Authority::from_pem(
@@ -86,7 +87,7 @@ impl Heads {
                 enrol(
                     contacts.into_iter().map(|(address, contact)| (address.to_string(), contact.client)),
                     old,
-                    &dir,
+                    Some(&dir),
                 )
                 .await?
             }

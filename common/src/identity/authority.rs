@@ -102,7 +102,7 @@ impl Authority {
         params.distinguished_name.push(DnType::CommonName, &terms.identity.host);
         params.subject_alt_names.push(SanType::URI(terms.uri().try_into()?));
         params.extended_key_usages.push(ExtendedKeyUsagePurpose::ClientAuth);
-        if terms.identity.role != Role::Login && !terms.is_invitation {
+        if !matches!(terms.identity.role, Role::Login | Role::Peer) && !terms.is_invitation {
             let name = if terms.identity.role.speaks_raft() { HEAD_DNS_NAME } else { NODE_DNS_NAME };
             params.subject_alt_names.push(SanType::DnsName(name.try_into()?));
             params.extended_key_usages.push(ExtendedKeyUsagePurpose::ServerAuth);

@@ -26,11 +26,18 @@ pub enum Role {
     Witness,
     Node,
     Login,
+    /// Another cluster.
+    Peer,
 }
 
 impl Role {
-    const WORDS: [(Self, &str); 4] =
-        [(Self::Head, "head"), (Self::Witness, "witness"), (Self::Node, "node"), (Self::Login, "login")];
+    const WORDS: [(Self, &str); 5] = [
+        (Self::Head, "head"),
+        (Self::Witness, "witness"),
+        (Self::Node, "node"),
+        (Self::Login, "login"),
+        (Self::Peer, "peer"),
+    ];
 
     pub fn speaks_raft(self) -> bool {
         matches!(self, Self::Head | Self::Witness)
@@ -50,7 +57,7 @@ impl FromStr for Role {
         let found = Self::WORDS.iter().find(|(_, word)| word.eq_ignore_ascii_case(text));
         found
             .map(|(role, _)| *role)
-            .ok_or_else(|| BadValue::new(text, "a role", "give head, witness, node or login"))
+            .ok_or_else(|| BadValue::new(text, "a role", "give head, witness, node, login or peer"))
     }
 }
 

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use qorum_common::job_id::Run;
+use qorum_proto::Admission;
 
 use crate::{
     network::{Host, Packet, StreamId},
@@ -40,6 +41,8 @@ pub enum Event {
         command: u64,
         attempt: u64,
     },
+    Courier,
+    AtPeer(Box<Admission>),
     Work,
     Fault,
     /// Has the cluster settled?

@@ -16,6 +16,7 @@ use crate::{
     network::{Host, Packet, SERVER_NAMES, server_named},
     node::{MOST_NODES, Node},
     outcome::Verdict,
+    peer::{self, Peer},
     referee::{FOUNDING_INDEX, check_has_every_job},
     server::{Disk, Server, Temper},
     workload::{self, Workload},
@@ -34,6 +35,7 @@ pub struct Cluster {
     pub faults: Faults,
     pub paused_until: BTreeMap<Host, Millis>,
     workload: Workload,
+    peer: Peer,
 }
 
 impl Cluster {
@@ -42,6 +44,7 @@ impl Cluster {
         let founders = [1, 3, 3, 5][rng.usize(..4)];
         let mut state = State::found(1, "site", (0..founders).map(membership::member).collect());
         state.attributes.set(NODE_FAIL_REQUEUE, rng.u32(1..10).to_string());
+        peer::introduce(&mut state);
         let temper = Temper {
             snapshot_interval_bytes: [500, 3000, 20_000, 4 << 20][rng.usize(..4)],
             longest_sync: [5, 50, 300][rng.usize(..3)],
@@ -58,7 +61,17 @@ impl Cluster {
         let (faults, workload) = (Faults::new(&mut world), Workload::new(&mut world));
         note!(world, "{founders} servers, calm after {} ms, {temper:?}, {faults:?}", world.calm);
         let (commands, administrator, paused_until) = Default::default();
-        Self { world, servers, nodes, commands, administrator, faults, paused_until, workload }
+        Self {
+            world,
+            servers,
+            nodes,
+            commands,
+            administrator,
+            faults,
+            paused_until,
+            workload,
+            peer: Peer::new(),
+        }
     }
 
     pub fn run(&mut self) -> Verdict {
@@ -67,6 +80,7 @@ impl Cluster {
         hosts.for_each(|host| agenda.after(self.world.rng.u64(..300), Event::Start(host)));
         agenda.after(1000, Event::Work);
         agenda.after(1000, Event::Fault);
+        agenda.after(1000, Event::Courier);
         agenda.at(self.world.calm, Event::Survey);
         loop {
             let event = self.world.agenda.advance();
@@ -78,7 +92,7 @@ impl Cluster {
                 }
                 Some(resumes) => self.world.agenda.at(resumes, event),
                 None if matches!(event, Event::Survey) && self.unsettled().is_none() => {
-                    return self.check_stores();
+                    return self.check_stores().and_then(|()| self.peer.check(&self.world));
                 }
                 None => self.handle(event)?,
             }
@@ -101,6 +115,8 @@ impl Cluster {
             Event::Mom { node, life, timer } => self.nodes[node].wake(world, life, timer)?,
             Event::Supervisor { node, run, step } => self.nodes[node].step(world, run, step)?,
             Event::Retry { command, attempt } => self.commands.retry(world, command, attempt),
+            Event::Courier => peer::send_jobs(world, &mut self.commands),
+            Event::AtPeer(admission) => self.peer.receive(world, &mut self.commands, *admission)?,
             Event::Work | Event::Fault if world.is_calm() => {}
             Event::Work => {
                 self.workload.issue_one(world, &mut self.commands);

@@ -27,6 +27,7 @@ mod membership;
 mod network;
 mod node;
 mod outcome;
+mod peer;
 mod referee;
 mod server;
 mod workload;
@@ -50,6 +51,8 @@ pub enum Bug {
     ForgetVote,
     /// A supervisor delivers output without waiting to be told.
     DeliverWithoutLease,
+    /// A job is taken back when its peer is silent.
+    GiveUpOnPeer,
 }
 
 #[derive(Clone, Copy, Debug, Default)]

@@ -13,6 +13,7 @@ pub enum Rule {
     OneVotePerTerm,
     NoJobLost,
     NoJobDoubled,
+    MovedOnce,
     ReadsAreFresh,
     NoRunStartsTwice,
     NoOvercommit,

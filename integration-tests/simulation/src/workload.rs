@@ -2,13 +2,13 @@
 
 use bytes::Bytes;
 use prost::Message;
-use qorum_proto::{Blob, Program, Submission, ask};
+use qorum_proto::{Blob, Program, Submission, ask, job_action::Kind};
 use qorum_state::{
     Job,
-    testing::{alteration, deletion, settings},
+    testing::{alteration, change_jobs, deletion, settings},
 };
 
-use crate::{commands::Commands, world::World};
+use crate::{commands::Commands, peer, world::World};
 
 const USER: &str = "ana";
 const REQUESTS: [&str; 6] = [
@@ -45,6 +45,7 @@ impl Workload {
             141..152 => alteration(&any_job(world), "Hold_Types+=u"),
             152..170 => alteration(&any_job(world), "Hold_Types-=u"),
             170..175 => alteration(&any_job(world), "l.walltime=01:00:00"),
+            175..183 => change_jobs(&any_job(world), Kind::Destination(peer::DESTINATION.into())),
             _ => {
                 commands.read(world);
                 return;
@@ -75,7 +76,7 @@ impl Workload {
         let program = Program { script: vec![world.rng.u8(..SCRIPTS); bytes].into(), arguments: Vec::new() };
         let blob = |content: Bytes| Some(Blob { digest: qorum_server::digest(&[&content]).into(), content });
         ask::Kind::Submission(Submission {
-            destination: String::new(),
+            destination: if world.chance(8) { peer::ROUTING_QUEUE.into() } else { String::new() },
             settings: settings(&words),
             workdir: "/work".into(),
             program: blob(program.encode_to_vec().into()),

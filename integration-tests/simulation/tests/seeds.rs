@@ -5,7 +5,7 @@ use qorum_simulation::{Bug, Counts, Options, Rule, run};
 const SEEDS: u64 = 300;
 
 /// Half or less of what these seeds give, so that the simulation cannot become idle unnoticed.
-const AT_LEAST: [(&str, u64); 15] = [
+const AT_LEAST: [(&str, u64); 17] = [
     ("changes of membership", 500),
     ("compactions", 5000),
     ("crashes that lost writes", 200),
@@ -14,6 +14,8 @@ const AT_LEAST: [(&str, u64); 15] = [
     ("entries amid a bulk change", 200),
     ("handovers", 180),
     ("jobs acknowledged", 7000),
+    ("jobs moved to the peer", 200),
+    ("moves refused", 200),
     ("orders from a deposed leader", 1),
     ("outputs withheld", 50),
     ("reads", 3500),
@@ -85,4 +87,9 @@ fn forgetting_the_vote_on_restart_is_caught() {
 #[test]
 fn delivering_without_the_lease_is_caught() {
     assert_caught(Bug::DeliverWithoutLease, 1000, &[Rule::NoStaleOutput]);
+}
+
+#[test]
+fn taking_a_job_back_from_a_silent_peer_is_caught() {
+    assert_caught(Bug::GiveUpOnPeer, 200, &[Rule::MovedOnce]);
 }

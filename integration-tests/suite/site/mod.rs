@@ -8,6 +8,7 @@ mod flooding;
 mod formats;
 mod joining;
 mod membership;
+mod peers;
 mod recovery;
 mod roles;
 mod status;

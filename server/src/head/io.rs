@@ -161,6 +161,8 @@ pub struct Standing {
     pub cluster: Arc<Cluster>,
     /// The server's.
     pub attributes: Attributes,
+    /// The peers that jobs are on their way to.
+    pub owed: Vec<Name>,
     pub term: u64,
     pub leading: bool,
     /// Another voter has room and is caught up, so a full disk here is a reason to retry, not to refuse.

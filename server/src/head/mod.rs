@@ -119,6 +119,7 @@ impl<R: LogReader, T> Head<R, T> {
         Standing {
             cluster: Arc::clone(cluster),
             attributes: self.state.attributes.clone(),
+            owed: self.state.peers.departures.keys().cloned().collect(),
             term: self.driver.term(),
             leading: self.office.is_some(),
             could_hand_over: self.office.as_ref().is_some_and(|office| office.steward.has_fit_voter(cluster)),

@@ -170,6 +170,8 @@ impl Office {
                     job.class.is_routing && job.attributes.get(job::DEPEND).is_some()
                 }
                 Event::Recorded(..) | Event::Finished(_) => true,
+                // A job that is bound for a peer, or back from one, waits in its routing queue for this.
+                Event::Answered(..) => !state.peers.known.is_empty(),
                 _ => false,
             };
             if let Event::Started(job) = event

@@ -160,6 +160,8 @@ fn substate(job: &Job, state: JobState) -> i64 {
         JobState::Suspended => 43,
         JobState::Exiting => 50,
         JobState::Begun => 70,
+        JobState::Transit => 2,
+        JobState::Finished if job.attributes.get(job::MOVED_TO).is_some() => 94,
         JobState::Finished if job.deleted_by.is_some() => SUBSTATE_DELETED,
         JobState::Finished if job.ending.as_ref().is_some_and(|ending| ending.exit_status == Some(0)) => {
             SUBSTATE_FINISHED
@@ -245,6 +247,7 @@ fn story<'a>(job: &'a Job, written: Option<&'a [u8]>) -> impl Display {
     fmt::from_fn(move |f| {
         match (written, &job.execution, job.array.as_ref().and_then(|array| array.began)) {
             (Some(comment), ..) => write!(f, "{}", comment.as_bstr())?,
+            _ if job.departure.is_some() => f.write_str("Job sent to a peer, which has not answered")?,
             (_, Some(run), _) => {
                 write!(f, "Job run at {} on {}", short_time(run.started), exec_vnode(job, run))?
             }
@@ -255,6 +258,7 @@ fn story<'a>(job: &'a Job, written: Option<&'a [u8]>) -> impl Display {
         match (&job.deleted_by, ending.exit_status) {
             (Some(user), _) if **user == *BY_SERVER => {}
             (Some(user), _) => write!(f, " and terminated by {user}")?,
+            _ if job.attributes.get(job::MOVED_TO).is_some() => {}
             (_, Some(0)) => f.write_str(" and finished")?,
             (_, Some(exit_status::OVER_WALLTIME)) if job.has_default_walltime() => {
                 f.write_str(" and exceeded resource walltime, which was the default: ask for more with -l walltime=HH:MM:SS")?;

@@ -121,7 +121,9 @@ impl Sources<'_> {
             JobState::Suspended => "S",
             JobState::Exiting => "E",
             JobState::Begun => "B",
+            JobState::Transit => "T",
             JobState::Finished if id.index.is_some() && state.jobs.get(id.array()).is_some() => "X",
+            JobState::Finished if entries(found.attributes()).any(|entry| entry.key == job::MOVED_TO) => "M",
             JobState::Finished => "F",
         };
         row.text(job::STATE, letter);

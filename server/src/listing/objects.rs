@@ -52,6 +52,9 @@ pub fn list(view: &View, host: &str, query: &Query, pages: &mut Pages) -> Result
                     row.stored(state.attributes.iter());
                     row.text(server::STATE, if state.is_on(server::SCHEDULING) { "Active" } else { "Idle" });
                     row.text(server::HOST, host);
+                    if !state.peers.known.is_empty() {
+                        row.display(server::PEERS, super::row::joined(",", || state.peers.known.keys()));
+                    }
                     row.display(server::NEXT_JOB, state.next_sequence);
                     row.text(server::PBS_VERSION, PBS_VERSION);
                     describe_totals(
@@ -96,7 +99,7 @@ fn names<'a>(state: &'a State, object: Object, operand: &'a str) -> Result<Vec<&
 
 /// Of one queue, or with none of all.
 fn describe_totals(state: &State, queue: Option<&str>, [total, states, assigned]: [Key; 3], row: &mut Row) {
-    use JobState::{Begun, Exiting, Held, Queued, Running, Suspended, Waiting};
+    use JobState::{Begun, Exiting, Held, Queued, Running, Suspended, Transit, Waiting};
     let count = |states: &[JobState]| {
         let counts = state
             .jobs
@@ -105,12 +108,14 @@ fn describe_totals(state: &State, queue: Option<&str>, [total, states, assigned]
         counts.map(|(.., count)| count).sum::<u32>()
     };
     // PBS's counts have no place for suspended jobs.
-    let counts = [&[Queued][..], &[Held], &[Waiting], &[Running, Suspended], &[Exiting], &[Begun]].map(count);
-    let [queued, held, waiting, running, exiting, begun] = counts;
+    let counts =
+        [&[Transit][..], &[Queued], &[Held], &[Waiting], &[Running, Suspended], &[Exiting], &[Begun]]
+            .map(count);
+    let [transit, queued, held, waiting, running, exiting, begun] = counts;
     row.display(total, counts.iter().sum::<u32>());
     row.display(
         states,
-        format_args!("Transit:0 Queued:{queued} Held:{held} Waiting:{waiting} Running:{running} Exiting:{exiting} Begun:{begun} "),
+        format_args!("Transit:{transit} Queued:{queued} Held:{held} Waiting:{waiting} Running:{running} Exiting:{exiting} Begun:{begun} "),
     );
     let holding = state.running.of(&Entity::Everyone, queue.map(Into::into).as_ref());
     for (resource, amount) in holding.amounts.iter() {

@@ -65,8 +65,8 @@ pub fn within_limits(body: Body) -> Result<Body, Refusal> {
             };
             check("job ids", change.jobs.len(), limits::OPERANDS).and(altered).and(subjobs(&change.jobs))
         }
-        Body::Administer(order) => check("bytes", order.encoded_len(), limits::SETTINGS),
-        Body::Report(_) | Body::QuotaOf(_) => Ok(()),
+        Body::Administer(order) => check("bytes", order.encoded_len(), limits::SETTINGS_BYTES),
+        Body::Report(_) | Body::QuotaOf(_) | Body::Arrival(_) => Ok(()),
         Body::Consult(consult) => check("bytes", consult.encoded_len(), limits::SETTINGS),
         Body::Manage(manage) => {
             check("names", manage.names.len(), limits::OPERANDS).and(settings(&manage.settings))

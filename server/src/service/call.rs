@@ -8,19 +8,19 @@ use qorum_common::{
     attribute::server,
     error,
     identity::{Identity, Role},
-    job_id::{JobId, JobRef},
+    job_id::{JobId, JobRef, names_server},
     size::Size,
 };
 use qorum_proto::{
-    Ask, Blob, Caller, ChangeJobs, EncodedReply, Forwarded, Query, Refusal, Reply, Submission, Submit,
-    administer, ask, job_action, request::Body,
+    Admission, Arrival, Ask, Blob, Caller, ChangeJobs, EncodedReply, Forwarded, Query, Refusal, Reply,
+    Request, Submission, Submit, administer, admission::Verdict, ask, job_action, request::Body,
 };
 use qorum_state::Answer;
 use tokio::{sync::mpsc, time};
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::Status;
 
-use super::{Service, Streamed, bounds::within_limits};
+use super::{Service, Streamed, bounds::within_limits, forwarding};
 use crate::{
     digest,
     head::{Input, Standing, Unavailable},
@@ -42,9 +42,11 @@ impl Service {
         forwarded: Forwarded,
     ) -> Result<Streamed<EncodedReply>, Status> {
         let Forwarded { uid, user, group, groups, request } = forwarded;
-        let request = super::metered::decode(request)?;
+        let mut request = super::metered::decode(request)?;
+        let from_peer = relay.role == Role::Peer;
         let named = |entry: &String| entry.split_once('@') == Some((&user, &relay.host));
-        let administrator = (uid == 0 && relay.role == Role::Head) || self.administrators.iter().any(named);
+        let administrator =
+            (uid == 0 && relay.role == Role::Head) || (!from_peer && self.administrators.iter().any(named));
         let mut caller = Caller {
             groups,
             user,
@@ -53,10 +55,55 @@ impl Service {
             root: uid == 0,
             administrator,
             on_node: relay.role == Role::Node,
+            from_peer,
         };
         tracing::debug!(user = caller.user, host = caller.host, id = request.id, "a request");
-        let kind = match request.body.ok_or_else(|| Refusal::from(error::UNSUPPORTED)).and_then(within_limits)
-        {
+        match &request.body {
+            // A peer's root may look, as anyone may.
+            Some(Body::Query(_)) if from_peer && (caller.root || caller.user == "root") => {
+                (caller.user, caller.root) = ("nobody".into(), false)
+            }
+            Some(Body::Query(_) | Body::Submit(_) | Body::ChangeJobs(_) | Body::Arrival(_)) if from_peer => {}
+            _ if from_peer => {
+                return Err(Status::permission_denied("a peer may only submit, change and list jobs"));
+            }
+            Some(body) if forwarding::names_another(body, &self.handle.name) => {
+                return match request.body.take().map(within_limits).transpose() {
+                    Ok(body) => self.forward(caller, Request { body, ..request }).await,
+                    Err(refusal) => Ok(self.only(Reply { refusals: vec![refusal], ..Reply::default() })),
+                };
+            }
+            _ => {}
+        }
+        self.serve(caller, request).await
+    }
+
+    /// A request for this server.
+    pub(super) async fn serve(
+        self: &Arc<Self>,
+        mut caller: Caller,
+        request: Request,
+    ) -> Result<Streamed<EncodedReply>, Status> {
+        let (body, waybill) = match request.body {
+            Some(Body::Arrival(Arrival { waybill, submit })) if caller.from_peer => {
+                // No `qsub` is there to add this server's default arguments.
+                let defaults = self
+                    .handle
+                    .standing
+                    .borrow()
+                    .attributes
+                    .text(server::DEFAULT_QSUB_ARGUMENTS)
+                    .map(String::from);
+                (
+                    submit.map(|submit| {
+                        Body::Submit(Submit { defaults: defaults.unwrap_or_default(), ..submit })
+                    }),
+                    waybill,
+                )
+            }
+            body => (body, None),
+        };
+        let kind = match body.ok_or_else(|| Refusal::from(error::UNSUPPORTED)).and_then(within_limits) {
             Ok(Body::Query(query)) => return Ok(self.query(caller, query)),
             Ok(Body::Administer(order)) => match order.kind {
                 Some(administer::Kind::Status(_)) => {
@@ -71,8 +118,11 @@ impl Service {
                 Some(administer::Kind::Terminate(_)) => {
                     return self.terminate(&caller).await.map(|reply| self.only(reply));
                 }
+                Some(administer::Kind::AddPeer(peer)) => Ok(ask::Kind::AddPeer(peer)),
+                Some(administer::Kind::RemovePeer(name)) => Ok(ask::Kind::RemovePeer(name)),
                 None => Err(error::UNSUPPORTED.into()),
             },
+            Ok(Body::Arrival(_)) => Err(error::UNSUPPORTED.into()),
             Ok(Body::Report(report)) => return self.report(caller, report).await,
             Ok(Body::QuotaOf(user)) => return self.quota(&caller, &user).await.map(|reply| self.only(reply)),
             Ok(Body::Consult(consult)) => {
@@ -90,6 +140,14 @@ impl Service {
         let kind = match kind {
             Ok(kind) => self.prepared(&mut caller, kind).await?,
             refused => refused,
+        };
+        let admission = |verdict| {
+            Ok(ask::Kind::Admission(Admission { waybill: waybill.clone(), verdict: Some(verdict) }))
+        };
+        let kind = match kind {
+            Ok(ask::Kind::Submission(job)) if waybill.is_some() => admission(Verdict::Submission(job)),
+            Err(refusal) if waybill.is_some() => admission(Verdict::Refusal(refusal)),
+            kind => kind,
         };
         match kind {
             Ok(kind) => {
@@ -188,10 +246,17 @@ impl Service {
     }
 
     async fn change(&self, ask: Ask, reply: &mut Reply) -> Result<(), Status> {
-        let jobs = match &ask.kind {
-            Some(ask::Kind::ChangeJobs(change)) => change.jobs.clone(),
-            _ => Vec::new(),
+        let (jobs, action) = match &ask.kind {
+            Some(ask::Kind::ChangeJobs(change)) => {
+                (change.jobs.clone(), change.action.as_ref().and_then(|action| action.kind.as_ref()))
+            }
+            _ => (Vec::new(), None),
         };
+        let is_elsewhere = |queue: &str| {
+            queue.split_once('@').is_some_and(|(_, server)| !names_server(server, &self.handle.name))
+        };
+        let leaving = matches!(action, Some(job_action::Kind::Destination(queue)) if is_elsewhere(queue))
+            .then(|| jobs.clone());
         match self.ask_knowing_history(ask).await? {
             Answer::Submitted { sequence, is_array } => {
                 reply.job = JobId::whole(sequence).text(is_array, &self.handle.name)
@@ -205,7 +270,10 @@ impl Service {
             }
             Answer::Done(refusals) => reply.refusals = refusals.to_vec(),
         }
-        Ok(())
+        match leaving {
+            Some(jobs) => self.await_moves(&jobs, reply).await,
+            None => Ok(()),
+        }
     }
 
     /// It looks again as long as a job that it names finishes between the look and the change.

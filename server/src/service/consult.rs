@@ -39,6 +39,10 @@ impl Service {
     /// Besides the host that a job came from, only login hosts act for its owner, and then never for root.
     fn summon(&self, state: &State, job: &Job, host: &str) -> Result<(), Refusal> {
         let submit_host = job.attributes.text(job::SUBMIT_HOST).unwrap_or_default();
+        if job.attributes.get(job::HOPS).is_some() {
+            return Err(error::UNAUTHORIZED
+                .because(format!("{host} is of another cluster, and the path is not shared")));
+        }
         let watchers = self.watchers.lock().expect("no holder panics");
         let watcher = if names_server(host, submit_host) {
             // If it is away for now, the node asks again.

@@ -1,5 +1,7 @@
 //! How hosts get certificates, and how heads become members.
 
+use std::time::Duration;
+
 use qorum_common::{
     config,
     identity::{Certificate, Identity, Role},
@@ -11,6 +13,9 @@ use tonic::Status;
 use super::Service;
 use crate::digest;
 
+/// A peer does not renew its certificate, which is good until it is revoked.
+const PEER_LIFETIME: Duration = Duration::from_secs(100 * 365 * 86_400);
+
 impl Service {
     /// The new certificate says what the old one or the invitation did, for longer.
     pub(super) fn enrol(&self, old: Certificate, request: EnrolRequest) -> Result<Enrolled, Status> {
@@ -21,7 +26,9 @@ impl Service {
         tracing::info!(host = old.identity.host, role = %old.identity.role, old.is_invitation, "issuing a certificate");
         let authority_key_pem =
             if old.identity.role == Role::Head { authority.key_pem() } else { String::new() };
-        let new = authority.terms(old.identity, old.generation, self.certificate_lifetime);
+        let lifetime =
+            if old.identity.role == Role::Peer { PEER_LIFETIME } else { self.certificate_lifetime };
+        let new = authority.terms(old.identity, old.generation, lifetime);
         let certificate_pem = authority
             .sign(&new, &request.public_key)
             .map_err(|error| Status::invalid_argument(error.to_string()))?;

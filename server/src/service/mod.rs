@@ -7,8 +7,11 @@ mod bounds;
 mod call;
 mod changes;
 mod consult;
+mod courier;
+mod embassy;
 mod enrolment;
 mod filter;
+mod forwarding;
 mod link;
 mod metered;
 mod peers;
@@ -60,6 +63,7 @@ struct Service {
     watchers: Mutex<BTreeMap<String, Watcher>>,
     shares: shares::Shares,
     filter: filter::Filter,
+    embassy: embassy::Embassy,
 }
 
 struct Watcher {
@@ -90,8 +94,13 @@ pub async fn serve(
         watchers: Mutex::default(),
         shares: shares::Shares::default(),
         filter: filter::Filter::default(),
+        embassy: embassy::Embassy::default(),
     };
-    port::listen(&config.server.listen, Port(Arc::new(service)), &heads).await
+    let service = Arc::new(service);
+    tokio::select! {
+        failure = port::listen(&config.server.listen, Port(Arc::clone(&service)), &heads) => failure,
+        never = service.run_couriers() => Ok(never),
+    }
 }
 
 impl Service {
@@ -113,7 +122,7 @@ impl Service {
         }
     }
 
-    fn peer<T>(&self, request: &Request<T>, may: fn(Role) -> bool) -> Result<Certificate, Status> {
+    fn holder<T>(&self, request: &Request<T>, may: fn(Role) -> bool) -> Result<Certificate, Status> {
         match self.certificate(request)? {
             certificate if !certificate.is_invitation && may(certificate.identity.role) => Ok(certificate),
             _ => Err(Status::permission_denied("this host's role may not do that")),
@@ -170,11 +179,11 @@ impl head_server::Head for Port {
     type LinkStream = Streamed<Orders>;
 
     async fn watch(&self, request: Request<WatchRequest>) -> Result<Response<Self::WatchStream>, Status> {
-        Ok(Response::new(self.0.announcements(self.0.peer(&request, |_| true)?)))
+        Ok(Response::new(self.0.announcements(self.0.holder(&request, |role| role != Role::Peer)?)))
     }
 
     async fn call(&self, request: Request<Forwarded>) -> Result<Response<Self::CallStream>, Status> {
-        let relay = self.0.peer(&request, |_| true)?;
+        let relay = self.0.holder(&request, |_| true)?;
         self.0.call(relay.identity, request.into_inner()).await.map(Response::new)
     }
 
@@ -182,17 +191,17 @@ impl head_server::Head for Port {
         &self,
         request: Request<Streaming<Change>>,
     ) -> Result<Response<Self::ChangesStream>, Status> {
-        let relay = self.0.peer(&request, |_| true)?;
+        let relay = self.0.holder(&request, |_| true)?;
         Ok(Response::new(self.0.changes(relay, request.into_inner())))
     }
 
     async fn link(&self, request: Request<Streaming<Reports>>) -> Result<Response<Self::LinkStream>, Status> {
-        let node = self.0.peer(&request, |role| role == Role::Node)?;
+        let node = self.0.holder(&request, |role| role == Role::Node)?;
         self.0.link(node, request.remote_addr(), request.into_inner()).await.map(Response::new)
     }
 
     async fn raft(&self, request: Request<Streaming<RaftMessages>>) -> Result<Response<RaftClosed>, Status> {
-        let member = self.0.peer(&request, Role::speaks_raft)?;
+        let member = self.0.holder(&request, Role::speaks_raft)?;
         tokio::select! {
             closed = self.0.receive_raft(&member.identity.host, request.into_inner()) => closed.map(Response::new),
             revoked = self.0.revocation_of(&member) => Err(revoked),
@@ -203,7 +212,7 @@ impl head_server::Head for Port {
         &self,
         request: Request<Streaming<SnapshotPiece>>,
     ) -> Result<Response<RaftClosed>, Status> {
-        let member = self.0.peer(&request, Role::speaks_raft)?;
+        let member = self.0.holder(&request, Role::speaks_raft)?;
         self.0.receive_snapshot(&member.identity.host, request.into_inner()).await.map(Response::new)
     }
 
@@ -212,7 +221,7 @@ impl head_server::Head for Port {
     }
 
     async fn enlist(&self, request: Request<EnlistRequest>) -> Result<Response<Enlisted>, Status> {
-        let member = self.0.peer(&request, Role::speaks_raft)?;
+        let member = self.0.holder(&request, Role::speaks_raft)?;
         self.0.enlist(member.identity, request.into_inner()).await.map(Response::new)
     }
 }

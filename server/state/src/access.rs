@@ -80,6 +80,9 @@ impl State {
 
     /// For every request of a command. The lists never lock out a manager.
     pub fn may_call(&self, caller: &Caller) -> Result<(), Refusal> {
+        if caller.from_peer && (caller.root || caller.user == "root") {
+            return Err(error::BAD_USER.because("a peer cannot act for root"));
+        }
         let is_passed_node = caller.on_node && self.attributes.is_true(server::ACL_NODES_ENABLE);
         let refusal = if !is_passed_node && !admits_host(&self.attributes, &caller.host) {
             error::BAD_HOST.because(format!("the server's acl_hosts does not admit {}", caller.host))
@@ -120,12 +123,16 @@ impl State {
         Ok(())
     }
 
-    /// A wildcard never covers a compute node, where a job that became root could claim any name.
+    /// A wildcard never covers a compute node, where a job that became root could claim any name. Nothing
+    /// covers a peer.
     fn lists(&self, key: Key, caller: &Caller) -> bool {
-        self.attributes.text(key).unwrap_or_default().split(',').any(|entry| {
-            let (user, host) = entry.split_once('@').unwrap_or((entry, "*"));
-            user == caller.user && is_host(host, &caller.host) && !(caller.on_node && host.starts_with('*'))
-        })
+        !caller.from_peer
+            && self.attributes.text(key).unwrap_or_default().split(',').any(|entry| {
+                let (user, host) = entry.split_once('@').unwrap_or((entry, "*"));
+                user == caller.user
+                    && is_host(host, &caller.host)
+                    && !(caller.on_node && host.starts_with('*'))
+            })
     }
 }
 

@@ -11,7 +11,7 @@ use qorum_common::{
 };
 use qorum_proto::{Caller, ChangeJobs, Precursor, Refusal, job_action};
 
-use crate::{Actor, Answer, Digest, Event, Job, Name, Refusals, State, depend, steering::Steering};
+use crate::{Actor, Answer, Digest, Event, Job, Name, Refusals, State, depend, moves, steering::Steering};
 
 /// About as many plain jobs as a few milliseconds delete.
 pub(crate) const STEP_WORK: u64 = 4096;
@@ -88,11 +88,13 @@ impl State {
             || !self.ties.news.is_empty()
             || self.jobs.due(now).is_some()
             || self.outbox.has_digests_due(now)
+            || self.peers.has_pause_over(now)
     }
 
     /// This follows every command. Dependents wait for a deletion to end, which may name them too.
     pub(crate) fn do_what_is_due(&mut self, events: &mut Vec<Event>) {
         self.wake_those_due();
+        self.peers.end_pauses(self.now);
         if self.bulks.is_empty() {
             self.spread_news(events);
             if self.ties.news.is_empty() {
@@ -169,6 +171,10 @@ impl State {
             let outcome = forgotten.unwrap_or_else(|| {
                 let target = target?;
                 actor.may_change(&target.job.class.user)?;
+                let is_forced = matches!(action, Ok(Action::Delete { how, .. }) if how.force);
+                if !(is_forced && target.subjobs.is_none()) {
+                    moves::check_not_in_transit(&target.job)?;
+                }
                 let walked = target.subjobs.as_ref().zip(target.job.array.as_ref());
                 work += walked.map_or(0, |(named, array)| named.count().min(array.indices.count()).into())
                     / INDICES_PER_WORK;

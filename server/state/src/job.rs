@@ -24,6 +24,8 @@ pub enum JobState {
     Exiting,
     /// An array that has started a subjob.
     Begun,
+    /// On its way to a peer.
+    Transit,
     Finished,
 }
 
@@ -54,6 +56,8 @@ pub struct Job {
     pub rank: u64,
     /// Against its owner's `max_user_bytes`: its attributes, and its script and environment if they were new.
     pub charged_bytes: u32,
+    /// The number of its move, while it is on its way to a peer.
+    pub departure: Option<u64>,
     /// `user@host`.
     pub deleted_by: Option<Name>,
     /// The current run, or for a finished job its last.
@@ -75,6 +79,7 @@ impl Job {
     pub fn state(&self) -> JobState {
         match self {
             Self { ending: Some(_), .. } => JobState::Finished,
+            Self { departure: Some(_), .. } => JobState::Transit,
             Self { execution: Some(_), deleted_by: Some(_), .. } => JobState::Exiting,
             Self { execution: Some(run), .. } if run.verdict.is_some() || run.has_script_ended => {
                 JobState::Exiting
@@ -92,6 +97,7 @@ impl Job {
     pub fn is_ready(&self) -> bool {
         !self.is_kept_back()
             && !self.class.is_routing
+            && self.departure.is_none()
             && self.execution.is_none()
             && self.array.as_ref().is_none_or(|array| array.waiting_count() > 0)
     }

@@ -125,7 +125,7 @@ impl Jobs {
         self.waiting.count_job(job, if by > 0 { u64::wrapping_add } else { u64::wrapping_sub });
         if job.is_ready() {
             line_up(&mut self.ready, Arc::clone(&job.class), job, by);
-        } else if job.class.is_routing {
+        } else if job.class.is_routing && job.departure.is_none() {
             line_up(&mut self.lines, Line::of(job), job, by);
         }
     }
@@ -203,6 +203,7 @@ impl State {
         let Some(mut job) = self.jobs.all.remove(&id) else { return };
         self.jobs.index(&job, -1);
         self.vacate(&job);
+        job.departure.into_iter().for_each(|number| self.peers.forget(number));
         let finished = Arc::make_mut(&mut job);
         finished.deleted_by = finished.deleted_by.take().or_else(|| deleted_by.cloned());
         finished.modified = self.now;

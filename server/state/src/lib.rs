@@ -9,6 +9,7 @@ mod alter;
 mod amounts;
 mod answers;
 mod array;
+mod arrivals;
 mod bulk;
 mod cluster;
 mod delete;
@@ -27,6 +28,7 @@ mod mail;
 mod manage;
 mod moves;
 mod node;
+mod peers;
 mod pools;
 mod ranges;
 mod request;
@@ -65,6 +67,7 @@ pub use jobs::Jobs;
 pub use mail::Outbox;
 pub use manage::SCHEDULER;
 pub use node::{Load, Node};
+pub use peers::{Consignment, Peers};
 pub use routing::Line;
 pub use saved::Damaged;
 pub use ties::Ties;
@@ -91,12 +94,15 @@ pub struct State {
     pub running: Running,
     pub ties: Ties,
     pub outbox: Outbox,
+    pub peers: Peers,
     pub next_sequence: u64,
     /// The time of the command being applied.
     now: i64,
     answers: answers::Answers,
     queues_with_nodes: OrdSet<Name>,
     extensions: OrdMap<Name, Vec<extend::Extension>>,
+    /// By the name in each peer's certificate.
+    ledgers: OrdMap<Name, arrivals::Ledger>,
     bulks: Vector<bulk::Bulk>,
 }
 
@@ -174,19 +180,26 @@ impl State {
         let barred = ask.caller.as_ref().and_then(|caller| self.may_call(caller).err());
         let caller = ask.caller.unwrap_or_default();
         let answer = match ask.kind {
+            Some(ask::Kind::Admission(admission)) => self.take_in(&caller, admission, events),
             _ if let Some(refusal) = barred => Answer::refused(refusal),
             _ if ask.age_seconds > answers::OLDEST_RETRY_SECONDS => Answer::refused(
                 error::INVALID_REQUEST
                     .because("it was first sent too long ago to tell whether it took effect"),
             ),
             Some(ask::Kind::Submission(job)) => {
-                self.submit(&caller, job, events).unwrap_or_else(Answer::refused)
+                self.submit(&caller, job, 0, events).unwrap_or_else(Answer::refused)
             }
             Some(ask::Kind::ChangeJobs(change)) => return self.begin_bulk(key, caller, change, events),
             Some(ask::Kind::Manage(manage)) => self.manage(&caller, &manage, events),
             Some(ask::Kind::Enlist(member)) => self.enlist(member).into(),
             Some(ask::Kind::Remove(host)) => self.remove_member(&caller, &host).into(),
             Some(ask::Kind::Revoke(host)) => self.revoke(&caller, host).into(),
+            Some(ask::Kind::AddPeer(peer)) => self.add_peer(&caller, peer, events).into(),
+            Some(ask::Kind::RemovePeer(name)) => self.remove_peer(&caller, &name, events).into(),
+            Some(ask::Kind::Settlement(moves)) => {
+                self.settle_moves(moves, events);
+                Ok(()).into()
+            }
             None => Answer::refused(error::UNSUPPORTED.into()),
         };
         self.answer(key, answer, events);

@@ -157,7 +157,9 @@ impl State {
             return Err(error::QUEUE_INCOMPLETE.because("set its route_destinations first"));
         }
         for destination in attributes.text(queue::ROUTE_DESTINATIONS).unwrap_or_default().split(',') {
-            self.queue_in(destination)?;
+            if self.peers.of(destination).is_none() {
+                self.queue_in(destination)?;
+            }
         }
         if self.queues.get(&name).is_some_and(|old| routing::is_routing(old) != is_routing) {
             self.check_idle(&name)?;

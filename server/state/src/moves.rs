@@ -13,6 +13,23 @@ use crate::{
     routing::{Admitted, Applicant},
 };
 
+pub(crate) fn check_not_in_transit(job: &Job) -> Result<(), Refusal> {
+    match job.departure {
+        Some(_) => Err(error::BAD_STATE.because(
+            "it is on its way to a peer, which may have it already; qdel -W force drops it here alone",
+        )),
+        None => Ok(()),
+    }
+}
+
+/// Its owner's, as far as they are known.
+fn groups_of<'a>(actor: &'a Actor, job: &'a Job) -> &'a str {
+    match *actor.caller.user == *job.class.user {
+        true => &actor.caller.groups,
+        false => job.attributes.text(job::OWNERS_GROUPS).unwrap_or(&job.class.group),
+    }
+}
+
 impl State {
     pub(crate) fn move_to(
         &mut self,
@@ -21,7 +38,11 @@ impl State {
         destination: &str,
         events: &mut Vec<Event>,
     ) -> Result<(), Refusal> {
-        let admitted = self.readmit(actor, self.movable(&target)?, destination)?;
+        let job = self.movable(&target)?;
+        if self.peers.of(destination).is_some() {
+            return self.depart(job, destination, groups_of(actor, job), false);
+        }
+        let admitted = self.readmit(actor, job, destination)?;
         self.settle_in(&target.job, admitted, &format!("moved at request of {}", actor.name()), events);
         Ok(())
     }
@@ -56,6 +77,7 @@ impl State {
 
     fn movable<'a>(&self, target: &'a Target) -> Result<&'a Job, Refusal> {
         let job = &target.job;
+        check_not_in_transit(job)?;
         if target.subjobs.is_some() {
             return Err(error::INVALID_REQUEST.because("subjobs stay with their array: name the whole of it"));
         }
@@ -67,10 +89,7 @@ impl State {
 
     /// With the defaults of its new queue in place of those of the old.
     fn readmit(&self, actor: &Actor, job: &Job, destination: &str) -> Result<Admitted, Refusal> {
-        let groups = match *actor.caller.user == *job.class.user {
-            true => &actor.caller.groups,
-            false => job.attributes.text(job::OWNERS_GROUPS).unwrap_or(&job.class.group),
-        };
+        let groups = groups_of(actor, job);
         let is_escorted = actor.privilege_over(&job.class.user) >= Privilege::Operator;
         self.admit(
             &Applicant { is_escorted, ..Applicant::from(job, groups) },

@@ -19,6 +19,7 @@ use crate::{Class, Event, Job, Name, Record, State, access, job::is_held, reques
 
 /// Jobs that one command moves, and lines that the leader looks at in one go.
 const ROUTED_AT_ONCE: usize = 512;
+const REASON_CHARACTERS: usize = 500;
 
 /// Jobs in a routing queue that would go the same way, so that only the first need be tried.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -26,11 +27,17 @@ pub struct Line {
     class: Arc<Class>,
     is_held: bool,
     is_early: bool,
+    bounces: Option<Name>,
 }
 
 impl Line {
     pub(crate) fn of(job: &Job) -> Self {
-        Self { class: Arc::clone(&job.class), is_held: job.held || job.blocked, is_early: job.early }
+        Self {
+            class: Arc::clone(&job.class),
+            is_held: job.held || job.blocked,
+            is_early: job.early,
+            bounces: job.attributes.text(job::BOUNCES).map(Name::from),
+        }
     }
 }
 
@@ -50,6 +57,15 @@ pub(crate) struct Applicant<'a> {
 pub(crate) struct Admitted {
     pub class: Arc<Class>,
     pub attributes: Attributes,
+}
+
+/// Where a job goes from a routing queue.
+enum Stop {
+    /// Nowhere, for now.
+    Wait,
+    In(Admitted),
+    /// A peer's queue.
+    Away(String),
 }
 
 struct Denial {
@@ -166,39 +182,55 @@ impl State {
             return Ok(Admitted { class, attributes });
         }
         attributes.set(job::OWNERS_GROUPS, who.groups);
-        Ok(self.onward(who, asked, name, tried)?.unwrap_or(Admitted { class, attributes }))
+        match self.onward(who, asked, name, tried)? {
+            Stop::In(further) => Ok(further),
+            Stop::Wait | Stop::Away(_) => Ok(Admitted { class, attributes }),
+        }
     }
 
-    /// From a routing queue. None if it must wait there.
     fn onward(
         &self,
         who: &Applicant,
         asked: &Attributes,
         name: &Name,
         tried: &mut BTreeSet<Name>,
-    ) -> Result<Option<Admitted>, Refusal> {
+    ) -> Result<Stop, Refusal> {
         let queue = &self.queues[name];
         if !queue.is_true(queue::STARTED)
             || (who.is_held && !queue.is_true(queue::ROUTE_HELD_JOBS))
             || (who.is_early && !queue.is_true(queue::ROUTE_WAITING_JOBS))
         {
-            return Ok(None);
+            return Ok(Stop::Wait);
         }
         tried.insert(name.clone());
         let asked = self.with_defaults_of(queue, asked);
         let (mut reasons, mut may_pass) = (Vec::new(), false);
         for destination in queue.text(queue::ROUTE_DESTINATIONS).unwrap_or_default().split(',') {
+            if let Some(peer) = self.peers.of(destination) {
+                let mut bounces = asked.text(job::BOUNCES).unwrap_or_default().lines();
+                match bounces
+                    .find(|line| line.strip_prefix(destination).is_some_and(|rest| rest.starts_with(": ")))
+                {
+                    Some(reason) => reasons.push(reason.into()),
+                    None if self.peers.pauses.contains_key(&(destination.into(), who.user.clone())) => {
+                        may_pass = true
+                    }
+                    None if self.peers.is_congested(&peer.name) => return Ok(Stop::Wait),
+                    None => return Ok(Stop::Away(destination.into())),
+                }
+                continue;
+            }
             match self
                 .queue_in(destination)
                 .map_err(Denial::from)
                 .and_then(|next| self.enter(who, &asked, next, tried))
             {
-                Ok(admitted) => return Ok(Some(admitted)),
+                Ok(admitted) => return Ok(Stop::In(admitted)),
                 Err(denial) if denial.may_pass => may_pass = true,
                 Err(denial) => reasons.push(format!("{destination}: {}", denial.refusal.advice)),
             }
         }
-        if may_pass { Ok(None) } else { Err(error::UNROUTABLE.because(reasons.join("\n"))) }
+        if may_pass { Ok(Stop::Wait) } else { Err(error::UNROUTABLE.because(reasons.join("\n"))) }
     }
 
     /// A routing queue's defaults stay with a job as if it had asked for them.
@@ -214,7 +246,7 @@ impl State {
     }
 
     /// Where a job in a routing queue would go now.
-    fn next_stop(&self, job: &Job) -> Result<Option<Admitted>, Refusal> {
+    fn next_stop(&self, job: &Job) -> Result<Stop, Refusal> {
         let who = Applicant::from(job, job.attributes.text(job::OWNERS_GROUPS).unwrap_or_default());
         self.onward(&who, &request::as_asked(&job.attributes), &job.class.queue, &mut BTreeSet::new())
     }
@@ -226,20 +258,31 @@ impl State {
         let lines: Vec<_> = self.jobs.lines().range((start, Unbounded)).take(ROUTED_AT_ONCE).collect();
         *after = lines.get(ROUTED_AT_ONCE - 1).map(|(line, _)| Line::clone(line));
         let firsts = lines.into_iter().filter_map(|(_, jobs)| self.jobs.get(jobs.get_min()?.1));
-        firsts.filter(|job| !matches!(self.next_stop(job), Ok(None))).map(|job| job.id.sequence).collect()
+        firsts
+            .filter(|job| !matches!(self.next_stop(job), Ok(Stop::Wait)))
+            .map(|job| job.id.sequence)
+            .collect()
     }
 
     pub(crate) fn route(&mut self, sequences: &[u64], events: &mut Vec<Event>) {
         let named = sequences.iter().filter_map(|sequence| self.jobs.get(JobId::whole(*sequence)));
-        let mut next: BinaryHeap<_> =
-            named.filter(|job| job.class.is_routing).map(|job| Reverse((job.rank, job.id))).collect();
+        let mut next: BinaryHeap<_> = named
+            .filter(|job| job.class.is_routing && job.departure.is_none())
+            .map(|job| Reverse((job.rank, job.id)))
+            .collect();
         for _ in 0..2 * ROUTED_AT_ONCE {
             let Some(job) = next.pop().and_then(|Reverse((_, id))| self.jobs.get(id)).cloned() else {
                 return;
             };
             match self.next_stop(&job) {
-                Ok(None) => continue,
-                Ok(Some(admitted)) => self.settle_in(&job, admitted, "routed", events),
+                Ok(Stop::Wait) => continue,
+                Ok(Stop::In(admitted)) => self.settle_in(&job, admitted, "routed", events),
+                Ok(Stop::Away(destination)) => {
+                    let groups = job.attributes.text(job::OWNERS_GROUPS).unwrap_or_default();
+                    if let Err(refusal) = self.depart(&job, &destination, groups, true) {
+                        self.bounce(&job, &destination, &refusal);
+                    }
+                }
                 Err(refusal) => {
                     let comment = format!("{}: {}", refusal.message, refusal.advice.replace('\n', "; "));
                     self.discard(&job, comment, events);
@@ -249,6 +292,17 @@ impl State {
                 self.jobs.lines().get(&Line::of(&job)).and_then(|jobs| jobs.get_min()).copied().map(Reverse),
             );
         }
+    }
+
+    /// Routing is not to try this destination again.
+    pub(crate) fn bounce(&mut self, job: &Job, destination: &str, refusal: &Refusal) {
+        let reason = if refusal.advice.is_empty() { &refusal.message } else { &refusal.advice };
+        let earlier = job.attributes.text(job::BOUNCES).unwrap_or_default();
+        let bounces = format!(
+            "{earlier}{destination}: {:.REASON_CHARACTERS$}\n",
+            reason.replace(char::is_control, " ")
+        );
+        self.change(job, |job| job.attributes.set(job::BOUNCES, bounces));
     }
 
     pub(crate) fn settle_in(

@@ -9,13 +9,13 @@ use qorum_common::{
     job_id::JobId,
 };
 use qorum_proto::{
-    Boot, SavedAnswer, SavedBulk, SavedExtension, SavedHeader, SavedJob, SavedNode, SavedQueue, StateRecord,
-    saved_job, state_record::Kind,
+    Boot, SavedAnswer, SavedBulk, SavedExtension, SavedHeader, SavedJob, SavedLedger, SavedNode, SavedPause,
+    SavedQueue, StateRecord, saved_job, state_record::Kind,
 };
 
 use crate::{
-    Answer, Array, Class, Digest, Execution, Job, Name, Node, Pace, Refusals, Seat, State, bulk::Bulk,
-    extend::Extension, ranges::Ranges,
+    Answer, Array, Class, Digest, Execution, Job, Name, Node, Pace, Refusals, Seat, State, arrivals::Ledger,
+    bulk::Bulk, extend::Extension, ranges::Ranges,
 };
 
 /// A record that no Qorum wrote, or that a later one did.
@@ -35,6 +35,7 @@ impl State {
             letters_sent: self.outbox.sent,
             digests_begun: self.outbox.gathering.0,
             digests_changed: self.outbox.gathering.1,
+            last_departure: self.peers.last_departure,
         };
         let named = |(name, attributes): (&Name, &Attributes)| SavedQueue {
             name: name.to_string(),
@@ -62,6 +63,18 @@ impl State {
                 Kind::Extension(SavedExtension { user: user.to_string(), time, cpu_seconds })
             })
         });
+        let ledgers = self.ledgers.iter().map(|(peer, Ledger { floor, answers })| {
+            let answers =
+                answers.iter().map(|(number, answer)| save_answer(*number, Digest::default(), answer));
+            Kind::Ledger(SavedLedger { peer: peer.to_string(), floor: *floor, answers: answers.collect() })
+        });
+        let pauses = self.peers.pauses.iter().map(|((destination, user), until)| {
+            Kind::Pause(SavedPause {
+                destination: destination.to_string(),
+                user: user.to_string(),
+                until: *until,
+            })
+        });
         let kinds = [Kind::Header(header)]
             .into_iter()
             .chain(self.resources.iter().map(named).map(Kind::Resource))
@@ -71,6 +84,10 @@ impl State {
             .chain(answers)
             .chain(bulks)
             .chain(extensions)
+            .chain(self.peers.known.values().map(|peer| Kind::Peer((**peer).clone())))
+            .chain(self.peers.departures.values().flat_map(|all| all.values().cloned().map(Kind::Departure)))
+            .chain(ledgers)
+            .chain(pauses)
             .chain(self.ties.records().map(Kind::Tie))
             .chain(self.outbox.letters.iter().cloned().map(Kind::Letter))
             .chain(self.outbox.digests.values().cloned().map(Kind::Digest));
@@ -87,6 +104,7 @@ impl State {
     pub fn load(&mut self, record: StateRecord) -> Result<(), Damaged> {
         match record.kind.ok_or_else(|| Damaged("a record of an unknown kind".into()))? {
             Kind::Header(header) => {
+                self.peers.last_departure = header.last_departure;
                 self.cluster = Arc::new(header.cluster.unwrap_or_default());
                 (self.attributes, self.sched) = (owned(&header.attributes), owned(&header.sched_attributes));
                 (self.next_sequence, self.now, self.answers.clock) =
@@ -107,6 +125,16 @@ impl State {
             Kind::Extension(SavedExtension { user, time, cpu_seconds }) => {
                 self.extensions.entry(user.into()).or_default().push(Extension { time, cpu_seconds })
             }
+            Kind::Peer(peer) => drop(self.peers.known.insert(peer.name.as_str().into(), Arc::new(peer))),
+            Kind::Departure(departure) => self.peers.add_departure(departure),
+            Kind::Ledger(SavedLedger { peer, floor, answers }) => {
+                let answers =
+                    answers.into_iter().map(|saved| (saved.generation, load_answer(saved))).collect();
+                self.ledgers.insert(peer.into(), Ledger { floor, answers });
+            }
+            Kind::Pause(SavedPause { destination, user, until }) => {
+                self.peers.pauses.insert((destination.into(), user.into()), until);
+            }
             Kind::Letter(letter) => self.outbox.letters.push_back(letter),
             Kind::Digest(digest) => drop(self.outbox.digests.insert(digest.to.clone(), digest)),
             Kind::Queue(queue) => drop(self.queues.insert(queue.name.into(), owned(&queue.attributes))),
@@ -123,15 +151,11 @@ impl State {
                 );
             }
             Kind::Answer(saved) => {
-                let answer = match saved.sequence {
-                    0 => Answer::Done(saved.refusals.into()),
-                    sequence => Answer::Submitted { sequence, is_array: saved.is_array },
-                };
                 self.answers
                     .generations
                     .entry(saved.generation)
                     .or_default()
-                    .insert(Digest::from_bytes(&saved.key), answer);
+                    .insert(Digest::from_bytes(&saved.key), load_answer(saved));
             }
             Kind::Bulk(saved) => self.bulks.push_back(Bulk {
                 key: Digest::from_bytes(&saved.key),
@@ -200,6 +224,7 @@ impl State {
             early: saved.is_early,
             forgotten: saved.is_forgotten,
             charged_bytes: saved.charged_bytes,
+            departure: saved.departure,
             rank: saved.rank.unwrap_or(saved.sequence),
             deleted_by: saved.deleted_by.map(Name::from),
             execution,
@@ -232,6 +257,7 @@ fn save_job(job: &Job) -> SavedJob {
         is_early: job.early,
         is_forgotten: job.forgotten,
         charged_bytes: job.charged_bytes,
+        departure: job.departure,
         rank: (job.rank != job.id.sequence).then_some(job.rank),
         deleted_by: job.deleted_by.as_deref().map(str::to_owned),
         execution: job.execution.as_ref().map(|execution| saved_job::Execution {
@@ -258,6 +284,13 @@ fn save_job(job: &Job) -> SavedJob {
             any_failed: array.any_failed,
             any_deleted: array.any_deleted,
         }),
+    }
+}
+
+fn load_answer(saved: SavedAnswer) -> Answer {
+    match saved.sequence {
+        0 => Answer::Done(saved.refusals.into()),
+        sequence => Answer::Submitted { sequence, is_array: saved.is_array },
     }
 }
 

@@ -23,6 +23,7 @@ impl State {
         &mut self,
         caller: &Caller,
         submission: Submission,
+        hops: u32,
         events: &mut Vec<Event>,
     ) -> Result<Answer, Refusal> {
         self.may_submit(caller)?;
@@ -50,6 +51,14 @@ impl State {
                 );
             }
             asked.set(job::RERUNNABLE, "False");
+        }
+        if caller.from_peer {
+            if asked.is_true(job::INTERACTIVE) {
+                return Err(
+                    error::UNSUPPORTED.because("an interactive job must be submitted on its own cluster")
+                );
+            }
+            asked.set(job::HOPS, hops.saturating_add(1).to_string());
         }
         let id = JobId::whole(self.next_sequence);
         alter::check_and_expand(&mut asked, &caller.user, id.sequence, array.is_some(), self.name())?;
@@ -80,6 +89,7 @@ impl State {
             forgotten: false,
             rank: id.sequence,
             charged_bytes: 0,
+            departure: None,
             deleted_by: None,
             execution: None,
             array,

@@ -28,6 +28,7 @@ pub fn caller(user: &str) -> Caller {
         administrator: root,
         on_node: false,
         groups: "staff".into(),
+        from_peer: false,
     }
 }
 

@@ -64,7 +64,6 @@ pub fn run(words: Vec<OsString>, console: &mut Console) -> Result<(), Failure> {
     };
     let listed = match listing.options.query.object() {
         Object::Job if !operands.is_empty() => listing.jobs(console, &operands),
-        Object::Queue => console.local_names(&operands).and_then(|names| listing.list(console, &names, true)),
         _ => listing.list(console, &operands, true),
     };
     listing.finish(&mut console.out);

@@ -2,7 +2,7 @@
 
 mod runs;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use qorum_common::{attribute::job, job_id::JobId};
 use qorum_proto::{Ask, ask};
@@ -22,6 +22,9 @@ pub struct Referee {
     /// The index of the latest entry whose answer has reached a command.
     pub acknowledged: u64,
     pub last_change_of_membership: u64,
+    /// The names of jobs that have left for the peer, and of those deleted on the way, which it may have too.
+    pub moved: BTreeSet<String>,
+    pub dropped_in_transit: BTreeSet<String>,
     /// Each committed entry, and the state after it.
     log: BTreeMap<u64, (Entry, State)>,
     leaders: BTreeMap<u64, u64>,
@@ -61,6 +64,8 @@ impl Referee {
             runs: Runs::default(),
             acknowledged: 0,
             last_change_of_membership: 0,
+            moved: BTreeSet::new(),
+            dropped_in_transit: BTreeSet::new(),
             log: BTreeMap::from([(FOUNDING_INDEX, (Entry::default(), founded))]),
             leaders: BTreeMap::new(),
             votes: BTreeMap::new(),
@@ -108,6 +113,12 @@ impl Referee {
                     counts.count("retries answered from memory")
                 }
                 Event::Answered(key, answer) => drop(self.answers.insert(*key, (index, answer.clone()))),
+                Event::Finished(job) if job.departure.is_some() => {
+                    let has_moved = job.attributes.get(job::MOVED_TO).is_some();
+                    counts.add("jobs moved to the peer", has_moved.into());
+                    let names = if has_moved { &mut self.moved } else { &mut self.dropped_in_transit };
+                    names.insert(job.attributes.text(job::NAME).unwrap_or_default().into());
+                }
                 event => self.runs.follow(&state, event, counts)?,
             }
         }
