@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use clap::Subcommand;
 use qorum_common::{heads, identity::Role};
-use qorum_proto::{Invitation, Peer, administer::Kind};
+use qorum_proto::{Invitation, Peer, RemovePeer, administer::Kind};
 
 use super::{Relay, accepted, certificates::read_invitation, host_name, request, say};
 use crate::daemon;
@@ -26,6 +26,9 @@ pub enum Task {
         /// Its server name
         #[arg(value_parser = host_name)]
         name: String,
+        /// Take back the jobs that are on their way there, and hold them: it may have them too
+        #[arg(long)]
+        force: bool,
         #[command(flatten)]
         relay: Relay,
     },
@@ -39,9 +42,11 @@ impl Task {
                 let done = format!("Jobs can go to queue@{}.", peer.name);
                 (relay, Kind::AddPeer(peer), done)
             }
-            Self::Remove { name, relay } => {
-                (relay, Kind::RemovePeer(name.clone()), format!("{name} is no longer a peer."))
-            }
+            Self::Remove { name, force, relay } => (
+                relay,
+                Kind::RemovePeer(RemovePeer { name: name.clone(), force }),
+                format!("{name} is no longer a peer."),
+            ),
         };
         accepted(relay.connect()?.ask(request(kind))?)?;
         say(done)

@@ -97,7 +97,7 @@ fn filters(letter: char, value: &[u8]) -> Result<Vec<Filter>, Failure> {
         'r' => equal(job::RERUNNABLE, &checked(job::RERUNNABLE, value)?.value),
         'p' => vec![filter(job::PRIORITY, test, [checked(job::PRIORITY, compared)?.value])],
         'u' => vec![request::owned_by(value)],
-        'H' => vec![request::in_states("F")],
+        'H' => vec![request::in_states("FM")],
         'h' => one_of(job::HOLDS, test, orders(&checked(job::HOLDS, compared)?.value)).map_err(illegal)?,
         's' => one_of(job::STATE, test, states(compared).map_err(illegal)?).map_err(illegal)?,
         't' => vec![time_key(value).and_then(|key| time_filter(key, &value[1..])).map_err(illegal)?],

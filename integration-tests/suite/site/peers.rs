@@ -52,6 +52,10 @@ fn commands_reach_the_peer_which_takes_nobody_for_root_or_a_manager() {
     assert_eq!(said, "qalter: Unknown Job Id 9.far\nqalter: Unknown Job Id 9.site\n");
     assert_eq!(pair.ok(&format!("qstat {held} {own} | grep -c renamed")), "2");
 
+    for line in [format!("qorder {held} 1"), "qsub -q @far -W depend=afterok:1 -- /bin/true".into()] {
+        assert_says(&pair.refused(&line), "with its server's name");
+    }
+
     let roots = far.ok("qsub -h -- /bin/true");
     far.ok("qmgr -c 'set server managers = alice@*, acl_roots = root@*'");
     assert_says(&pair.refused(&format!("qdel {roots}")), "Unauthorized");
@@ -103,6 +107,7 @@ fn a_move_keeps_the_job_whole_and_outlives_both_heads() {
     assert_eq!(near.ok("sort out"), "kept 2\nkept 6\nkept 8");
     assert_eq!(far.ok("qselect -x"), "1[].far");
 
+    assert_says(&pair.refused(&format!("qsub -W 'depend=afterany:{id}' -- /bin/true")), "has left");
     let first = pair.ok("qsub -- /bin/true");
     pair.ok(&format!("qsub -W depend=afterok:{first} -- /bin/true"));
     assert_says(&pair.refused(&format!("qmove @far {first}")), "dependencies");

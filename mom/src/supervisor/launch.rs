@@ -35,6 +35,11 @@ impl Supervisor {
     pub(super) fn take_on(&mut self, run: Run, plan: RunPlan) -> Result<(Job, Program)> {
         let (launch, program) = plan.launch.zip(plan.program).context("the order is incomplete")?;
         let mut account = self.account(&launch.user)?;
+        anyhow::ensure!(
+            !(launch.from_peer && account.owner.uid == 0),
+            "{} has uid 0 here, and came from a peer",
+            launch.user
+        );
         if launch.has_chosen_group {
             account.choose_group(&launch.group)?;
         }

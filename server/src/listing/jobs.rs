@@ -219,7 +219,11 @@ impl NeverRan {
         let paths = inherited.filter(|entry| PATHS.contains(&entry.key));
         subjob_identity(server, id.sequence, id.index.unwrap_or_default(), paths, row);
         row.integer(job::SUBSTATE, SUBSTATE_DELETED);
-        row.text(job::COMMENT, "Subjob terminated");
+        let has_moved = entries(&self.array.attributes).any(|entry| entry.key == job::MOVED_TO);
+        row.text(
+            job::COMMENT,
+            if has_moved { "Subjob left with its array, unless deleted" } else { "Subjob terminated" },
+        );
         let attributes = Bytes::copy_from_slice(row.packed());
         Found::Archived(id, FinishedJob { attributes, is_array: false, ..self.array.clone() })
     }

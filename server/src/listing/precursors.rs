@@ -80,7 +80,10 @@ fn outcome(state: &State, store: &Store, id: JobId) -> Result<Option<(Fate, Stri
     let fate = match id.index {
         None => Some(fate(&whole)),
         Some(index) if indices_of(&whole).is_none_or(|all| all.position(index).is_none()) => None,
-        Some(_) => Some(store.job(id)?.as_ref().map_or(Fate::NeverRan, fate)),
+        Some(_) => {
+            let unstarted = if fate(&whole) == Fate::Moved { Fate::Moved } else { Fate::NeverRan };
+            Some(store.job(id)?.as_ref().map_or(unstarted, fate))
+        }
     };
     Ok(fate.map(|fate| (fate, whole.user().to_owned())))
 }
@@ -89,6 +92,7 @@ fn fate(found: &Found) -> Fate {
     let get = |key| entries(found.attributes()).find(|entry| entry.key == key).map(|entry| entry.value);
     match found {
         Found::Record(job) => job.fate(),
+        _ if get(job::MOVED_TO).is_some() => Fate::Moved,
         _ if get(job::SUBSTATE) == Some(SUBSTATE_FINISHED.to_string().as_bytes()) => Fate::Succeeded,
         _ if get(job::RUN_COUNT).or(get(job::STIME)).is_some() => Fate::Failed,
         _ => Fate::NeverRan,

@@ -45,6 +45,7 @@ pub fn launch(server: &str, launching: &Launching) -> Launch {
         user: job.class.user.to_string(),
         group: text(job, job::GROUP).to_str_lossy().into(),
         submit_host: text(job, job::SUBMIT_HOST).to_str_lossy().into(),
+        from_peer: job.attributes.get(job::HOPS).is_some(),
         requested: requested(job),
         has_chosen_group: job.attributes.get(job::GROUP_LIST).is_some(),
         start_folder: Bytes::copy_from_slice(text(job, job::START_FOLDER)),

@@ -65,7 +65,9 @@ impl Service {
             }
             Some(Body::Query(_) | Body::Submit(_) | Body::ChangeJobs(_) | Body::Arrival(_)) if from_peer => {}
             _ if from_peer => {
-                return Err(Status::permission_denied("a peer may only submit, change and list jobs"));
+                return Err(Status::permission_denied(
+                    "a peer may only submit and change jobs, and make listings",
+                ));
             }
             Some(body) if forwarding::names_another(body, &self.handle.name) => {
                 return match request.body.take().map(within_limits).transpose() {
@@ -119,7 +121,7 @@ impl Service {
                     return self.terminate(&caller).await.map(|reply| self.only(reply));
                 }
                 Some(administer::Kind::AddPeer(peer)) => Ok(ask::Kind::AddPeer(peer)),
-                Some(administer::Kind::RemovePeer(name)) => Ok(ask::Kind::RemovePeer(name)),
+                Some(administer::Kind::RemovePeer(peer)) => Ok(ask::Kind::RemovePeer(peer)),
                 None => Err(error::UNSUPPORTED.into()),
             },
             Ok(Body::Arrival(_)) => Err(error::UNSUPPORTED.into()),

@@ -41,7 +41,7 @@ impl Service {
         let submit_host = job.attributes.text(job::SUBMIT_HOST).unwrap_or_default();
         if job.attributes.get(job::HOPS).is_some() {
             return Err(error::UNAUTHORIZED
-                .because(format!("{host} is of another cluster, and the path is not shared")));
+                .because("the job came from a peer, and the path is not one that this node shares"));
         }
         let watchers = self.watchers.lock().expect("no holder panics");
         let watcher = if names_server(host, submit_host) {

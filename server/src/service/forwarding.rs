@@ -4,11 +4,13 @@ use std::sync::Arc;
 
 use prost::Message;
 use qorum_common::{
-    error,
+    depend, error,
     job_id::{JobRef, names_server},
+    unquoted,
 };
 use qorum_proto::{
-    Caller, ChangeJobs, EncodedReply, Forwarded, Object, Peer, Query, Reply, Request, request::Body,
+    Caller, ChangeJobs, EncodedReply, Forwarded, Object, Peer, Query, Reply, Request, job_action::Kind,
+    request::Body,
 };
 use qorum_state::Peers;
 use tokio::sync::mpsc;
@@ -37,6 +39,24 @@ fn servers(body: &Body) -> impl Iterator<Item = &str> {
 
 pub fn names_another(body: &Body, own: &str) -> bool {
     servers(body).any(|server| !names_server(server, own))
+}
+
+/// A job that a request names beside its operands, with no server. A peer would take it for one of its own.
+fn bare_id(body: &Body) -> Option<String> {
+    let settings = match body {
+        Body::Submit(submit) => &submit.settings,
+        Body::ChangeJobs(change) => match change.action.as_ref()?.kind.as_ref()? {
+            Kind::Alter(alter) => &alter.settings,
+            Kind::SwapWith(other) => return (!other.contains(['.', '@'])).then(|| other.clone()),
+            _ => return None,
+        },
+        _ => return None,
+    };
+    let lists = settings.iter().filter(|setting| setting.attribute.eq_ignore_ascii_case("depend"));
+    let mut named = lists
+        .filter_map(|list| depend::parse(str::from_utf8(&list.value).ok()?).ok())
+        .flat_map(|list| list.jobs);
+    named.find(|job| job.servers == ["", ""]).map(|job| job.named.into())
 }
 
 /// Neighbouring operands that go to one server.
@@ -83,8 +103,12 @@ impl Service {
             error::INVALID_REQUEST
                 .because(format!("it changes servers over {MOST_PARTS} times: sort the ids"))
         };
+        let unclear = parts.iter().find(|part| part.peer.is_some()).and_then(|part| bare_id(&part.body));
+        let unclear = unclear.map(|id| {
+            error::INVALID_REQUEST.because(format!("give {} with its server's name", unquoted(&id)))
+        });
         if let Some(refusal) =
-            view.state.may_call(&caller).err().or((parts.len() > MOST_PARTS).then(too_many))
+            view.state.may_call(&caller).err().or(unclear).or((parts.len() > MOST_PARTS).then(too_many))
         {
             return Ok(self.only(Reply { refusals: vec![refusal], ..Reply::default() }));
         }

@@ -185,6 +185,7 @@ impl State {
         let changes_any = |keys: &[Key]| changes.iter().any(|change| keys.contains(&change.attribute.key));
         let changes_request = changes_any(&[job::RESOURCES, job::NODE_EXCLUSIVE]);
         let mut attributes = old.attributes.clone();
+        attributes.retain(|entry| entry.key != job::BOUNCES);
         if changes_request && !running {
             let set = || {
                 changes.iter().filter(|change| change.operation == Operation::Set).map(Change::resource_name)

@@ -94,7 +94,6 @@ impl State {
     /// This follows every command. Dependents wait for a deletion to end, which may name them too.
     pub(crate) fn do_what_is_due(&mut self, events: &mut Vec<Event>) {
         self.wake_those_due();
-        self.peers.end_pauses(self.now);
         if self.bulks.is_empty() {
             self.spread_news(events);
             if self.ties.news.is_empty() {
@@ -123,6 +122,8 @@ impl State {
     }
 
     pub(crate) fn continue_bulk(&mut self, events: &mut Vec<Event>) {
+        // Here alone, since the leader looks at routing queues after this command.
+        self.peers.end_pauses(self.now);
         if let Some(bulk) = self.bulks.pop_front() {
             self.step(bulk, events);
         }

@@ -77,6 +77,11 @@ impl State {
                     let advice = "it cannot depend on a job that never existed or has left history";
                     return Err(error::UNKNOWN_JOB.naming(format!(" {}", unquoted(named)), advice));
                 }
+                _ if fate == Some(Fate::Moved)
+                    || self.jobs.get(id.array()).is_some_and(|it| it.departure.is_some()) =>
+                {
+                    return invalid("has left for another server");
+                }
                 _ if id.sequence == job.id.sequence => return invalid("is the job itself"),
                 (Relation::After(Condition::Started), Some(other), _) if other.has_started() => {}
                 (Relation::After(condition), _, None) => knot.awaited.push((condition, id)),
@@ -256,6 +261,7 @@ impl State {
         let what = match fate {
             Fate::Succeeded => "succeeded",
             Fate::Failed => "failed",
+            Fate::Moved => "moved",
             Fate::NeverRan | Fate::Live => "never ran",
         };
         format!("{}, which {what}", job.text(false, self.name()))

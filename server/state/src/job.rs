@@ -130,6 +130,7 @@ impl Job {
     pub fn fate(&self) -> Fate {
         match &self.ending {
             None => Fate::Live,
+            Some(_) if self.attributes.get(job::MOVED_TO).is_some() => Fate::Moved,
             Some(ending) if ending.exit_status == Some(0) && self.deleted_by.is_none() => Fate::Succeeded,
             Some(_) if self.has_started() => Fate::Failed,
             Some(_) => Fate::NeverRan,

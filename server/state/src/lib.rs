@@ -195,7 +195,7 @@ impl State {
             Some(ask::Kind::Remove(host)) => self.remove_member(&caller, &host).into(),
             Some(ask::Kind::Revoke(host)) => self.revoke(&caller, host).into(),
             Some(ask::Kind::AddPeer(peer)) => self.add_peer(&caller, peer, events).into(),
-            Some(ask::Kind::RemovePeer(name)) => self.remove_peer(&caller, &name, events).into(),
+            Some(ask::Kind::RemovePeer(peer)) => self.remove_peer(&caller, &peer, events).into(),
             Some(ask::Kind::Settlement(moves)) => {
                 self.settle_moves(moves, events);
                 Ok(()).into()

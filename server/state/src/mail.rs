@@ -82,7 +82,11 @@ impl State {
     }
 
     pub(crate) fn mail_end(&mut self, job: &Job) {
-        let Some(ending) = job.ending.as_deref().filter(|_| job.deleted_by.is_none()) else { return };
+        let Some(ending) =
+            job.ending.as_deref().filter(|_| job.deleted_by.is_none() && job.departure.is_none())
+        else {
+            return;
+        };
         let is_aborted = ending.exit_status.is_none_or(|status| status < 0) && job.execution.is_some();
         let is_wanted = (wants(job, b'e') && job.has_started()) || (is_aborted && wants(job, b'a'));
         if !is_wanted {

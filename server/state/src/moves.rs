@@ -91,10 +91,8 @@ impl State {
     fn readmit(&self, actor: &Actor, job: &Job, destination: &str) -> Result<Admitted, Refusal> {
         let groups = groups_of(actor, job);
         let is_escorted = actor.privilege_over(&job.class.user) >= Privilege::Operator;
-        self.admit(
-            &Applicant { is_escorted, ..Applicant::from(job, groups) },
-            &request::as_asked(&job.attributes),
-            destination,
-        )
+        let mut asked = request::as_asked(&job.attributes);
+        asked.retain(|entry| entry.key != job::BOUNCES);
+        self.admit(&Applicant { is_escorted, ..Applicant::from(job, groups) }, &asked, destination)
     }
 }

@@ -12,7 +12,9 @@ use qorum_common::{
     job_id::{JobId, names_server},
     quoted,
 };
-use qorum_proto::{Caller, Departure, Peer, Refusal, Setting, Settlement, Waybill, settlement::Outcome};
+use qorum_proto::{
+    Caller, Departure, Peer, Refusal, RemovePeer, Setting, Settlement, Waybill, settlement::Outcome,
+};
 
 use crate::{Ending, Event, Job, Name, Record, State, request};
 
@@ -119,12 +121,14 @@ impl State {
     pub(crate) fn remove_peer(
         &mut self,
         caller: &Caller,
-        typed: &str,
+        RemovePeer { name: typed, force }: &RemovePeer,
         events: &mut Vec<Event>,
     ) -> Result<(), Refusal> {
         Self::may_administer(caller)?;
         let peer = self.peers.named(typed).cloned().ok_or_else(|| error::other_server(typed, self.name()))?;
-        self.check_nothing_leaves_for(&peer.name)?;
+        if !force {
+            self.check_nothing_leaves_for(&peer.name)?;
+        }
         for (name, queue) in &self.queues {
             let mut destinations = queue.text(queue::ROUTE_DESTINATIONS).unwrap_or_default().split(',');
             if destinations.any(|destination| self.peers.of(destination) == Some(&peer)) {
@@ -136,7 +140,22 @@ impl State {
             events,
         );
         self.peers.known.remove(peer.name.as_str());
+        let now = self.now;
+        for departure in self.peers.departures.remove(peer.name.as_str()).unwrap_or_default().values() {
+            let job = self.leaving(departure);
+            self.change(&job, |job| {
+                let mut attributes = job.attributes.clone();
+                attributes.set(job::HOLDS, "u");
+                job.departure = None;
+                job.set_attributes(attributes, now);
+                job.add_to_story(now, &format!("Job taken back and held: {} may have it too", peer.name));
+            });
+        }
         Ok(())
+    }
+
+    fn leaving(&self, departure: &Departure) -> Arc<Job> {
+        Arc::clone(self.jobs.get(JobId::whole(departure.sequence)).expect("its end ends its departure"))
     }
 
     fn check_nothing_leaves_for(&self, peer: &str) -> Result<(), Refusal> {
@@ -170,15 +189,17 @@ impl State {
         Ok(())
     }
 
+    pub(crate) fn is_tied(&self, job: &Job) -> bool {
+        job.blocked
+            || self.ties.targeting(job.id..=JobId::subjob(job.id.sequence, u32::MAX)).next().is_some()
+            || self.ties.rivals(job.id.sequence).next().is_some()
+    }
+
     fn obstacle_to_leaving(&self, job: &Job) -> Option<&'static str> {
-        let sequence = job.id.sequence;
-        let is_tied = job.blocked
-            || self.ties.targeting(job.id..=JobId::subjob(sequence, u32::MAX)).next().is_some()
-            || self.ties.rivals(sequence).next().is_some();
         let holds = job.attributes.get(job::HOLDS).unwrap_or_default();
         if job.interactive || job.attributes.is_true(job::BLOCK) {
             Some("its qsub waits for it here")
-        } else if is_tied {
+        } else if self.is_tied(job) {
             Some("dependencies tie it to other jobs here")
         } else if holds.contains(&b'o') || holds.contains(&b's') {
             Some("an operator or manager holds it")
@@ -192,9 +213,7 @@ impl State {
         let departures = self.peers.departures.get(peer);
         let floor = departures.and_then(|all| all.get_min()).map_or(0, |(number, _)| *number);
         departures.into_iter().flat_map(|all| all.values()).map(move |departure| {
-            let job = Arc::clone(
-                self.jobs.get(JobId::whole(departure.sequence)).expect("its end ends its departure"),
-            );
+            let job = self.leaving(departure);
             let origin = self.jobs.name_of(job.id, self.name());
             Consignment {
                 waybill: Waybill { number: departure.number, floor, origin, hops: hops(&job) },
@@ -214,8 +233,7 @@ impl State {
         for Outcome { number, job: new_id, refusal } in outcomes {
             let departure = self.peers.departures.get(peer.as_str()).and_then(|all| all.get(&number));
             let Some(departure) = departure.cloned() else { continue };
-            let job =
-                self.jobs.get(JobId::whole(departure.sequence)).expect("its end ends its departure").clone();
+            let job = self.leaving(&departure);
             match refusal {
                 Some(refusal) => self.take_back(&job, &departure, &refusal),
                 None => {

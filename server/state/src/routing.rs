@@ -19,6 +19,8 @@ use crate::{Class, Event, Job, Name, Record, State, access, job::is_held, reques
 
 /// Jobs that one command moves, and lines that the leader looks at in one go.
 const ROUTED_AT_ONCE: usize = 512;
+/// The one reason not to go to a peer that makes a job wait, where any other would end it.
+const AWAITED: &str = "other jobs here depend on it";
 const REASON_CHARACTERS: usize = 500;
 
 /// Jobs in a routing queue that would go the same way, so that only the first need be tried.
@@ -208,10 +210,11 @@ impl State {
         for destination in queue.text(queue::ROUTE_DESTINATIONS).unwrap_or_default().split(',') {
             if let Some(peer) = self.peers.of(destination) {
                 let mut bounces = asked.text(job::BOUNCES).unwrap_or_default().lines();
-                match bounces
-                    .find(|line| line.strip_prefix(destination).is_some_and(|rest| rest.starts_with(": ")))
-                {
-                    Some(reason) => reasons.push(reason.into()),
+                match bounces.find_map(|line| line.strip_prefix(destination)?.strip_prefix(": ")) {
+                    Some(AWAITED) => may_pass = true,
+                    Some(reason) => reasons.push(format!("{destination}: {reason}")),
+                    // Some holds mean something only here.
+                    None if who.is_held => may_pass = true,
                     None if self.peers.pauses.contains_key(&(destination.into(), who.user.clone())) => {
                         may_pass = true
                     }
@@ -279,7 +282,11 @@ impl State {
                 Ok(Stop::In(admitted)) => self.settle_in(&job, admitted, "routed", events),
                 Ok(Stop::Away(destination)) => {
                     let groups = job.attributes.text(job::OWNERS_GROUPS).unwrap_or_default();
-                    if let Err(refusal) = self.depart(&job, &destination, groups, true) {
+                    if self.is_tied(&job) {
+                        let (now, story) = (self.now, format!("Job kept from {destination}: {AWAITED}"));
+                        let job = self.change(&job, |job| job.add_to_story(now, &story));
+                        self.bounce(&job, &destination, &error::BAD_STATE.because(AWAITED));
+                    } else if let Err(refusal) = self.depart(&job, &destination, groups, true) {
                         self.bounce(&job, &destination, &refusal);
                     }
                 }
@@ -294,7 +301,7 @@ impl State {
         }
     }
 
-    /// Routing is not to try this destination again.
+    /// Routing is not to try this destination again, until the job is altered or moved.
     pub(crate) fn bounce(&mut self, job: &Job, destination: &str, refusal: &Refusal) {
         let reason = if refusal.advice.is_empty() { &refusal.message } else { &refusal.advice };
         let earlier = job.attributes.text(job::BOUNCES).unwrap_or_default();

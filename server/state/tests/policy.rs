@@ -2,7 +2,7 @@
 
 use proptest::{prelude::*, test_runner::RngSeed};
 use qorum_common::{error, job_id::JobId};
-use qorum_proto::{Object, end::Outcome, job_action::Kind, manage::Verb};
+use qorum_proto::{Object, Peer, RemovePeer, ask, end::Outcome, job_action::Kind, manage::Verb};
 use qorum_state::{
     JobState, State,
     testing::{Site, alteration, change_jobs, deletion, management, submission},
@@ -84,6 +84,25 @@ fn an_entry_for_a_user_outranks_one_for_a_host() {
     let mut site = Site::with_nodes(1, 8);
     set_server(&mut site, "acl_user_enable=true acl_users=*@login,-ana");
     assert_eq!(USERS.map(|user| site.refusal(user, submission("")).is_none()), [false, true]);
+}
+
+#[test]
+fn a_job_that_others_need_stays_and_a_lost_peer_gives_the_rest_back_held() {
+    let mut site = Site::with_nodes(1, 8);
+    site.must("root", ask::Kind::AddPeer(Peer { name: "far".into(), ..Peer::default() }));
+    create(&mut site, "away", "queue_type=r route_destinations=q@far route_held_jobs=true started=false");
+    set_server(&mut site, "default_queue=away");
+    let ids = ["", "depend=afterok:1", ""].map(|words| site.qsub("ana", words));
+    site.must("root", management(Verb::Set, Object::Queue, "away", "started=true"));
+    let states = |site: &Site| ids.map(|id| site.state.jobs.get(id).unwrap().state());
+    assert_eq!(states(&site), [JobState::Queued, JobState::Held, JobState::Transit]);
+    assert!(site.refusal("ana", submission("depend=runone:3")).unwrap().advice.contains("has left"));
+
+    site.must("root", management(Verb::Set, Object::Queue, "away", "started=false route_destinations=workq"));
+    let removal = |force| ask::Kind::RemovePeer(RemovePeer { name: "far".into(), force });
+    assert!(site.refusal("root", removal(false)).unwrap().advice.contains("on their way"));
+    site.must("root", removal(true));
+    assert_eq!(states(&site), [JobState::Queued, JobState::Held, JobState::Held]);
 }
 
 #[test]

@@ -28,10 +28,10 @@ pub fn print(console: &mut Console, typed: &str) -> Result<(), Failure> {
         let attributes = Attributes::from_packed(row.attributes.clone());
         let Some(index) = attributes.integer(job::ARRAY_INDEX) else { return };
         subjobs += 1;
-        if !matches!(attributes.text(job::STATE), Some("F" | "X")) {
-            unfinished += 1;
-        } else if attributes.integer(job::SUBSTATE) != Some(SUBSTATE_SUCCEEDED) {
-            spans::push(&mut failed, index as u32);
+        match (attributes.text(job::STATE), attributes.integer(job::SUBSTATE)) {
+            (Some("M"), _) | (Some("F" | "X"), Some(SUBSTATE_SUCCEEDED)) => {}
+            (Some("F" | "X"), _) => spans::push(&mut failed, index as u32),
+            _ => unfinished += 1,
         }
     })?;
     if let Some(refusal) = reply.refusals.first() {

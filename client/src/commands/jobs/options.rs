@@ -95,7 +95,7 @@ fn query(arguments: &Arguments, ids: Vec<String>) -> Result<Query, Failure> {
             query.history = false;
             query.filters.push(request::in_states("RSE"));
         }
-        (false, true) => query.filters.push(request::in_states("FX")),
+        (false, true) => query.filters.push(request::in_states("FXM")),
         (false, false) => {}
     }
     Ok(query)
