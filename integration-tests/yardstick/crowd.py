@@ -13,9 +13,10 @@ import pwd
 import subprocess
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
-from measure import median_ms, require, seconds, shell
+from measure import direct, median_ms, require, seconds, shell
 
 IDLE_SECONDS = 20
 RUNS = 199
@@ -41,25 +42,20 @@ def as_user(name: str, work: Callable[[], dict[str, float]]) -> dict[str, float]
     return figures
 
 
-def run(command: str) -> None:
-    subprocess.run(command.split(), check=True, stdout=subprocess.DEVNULL)
-
-
 def one_job_commands() -> dict[str, float]:
     first = shell("qsub -- /bin/true").strip()
-    figures = {"qsub": median_ms(lambda: run("qsub -- /bin/true"), RUNS)}
+    figures = {"qsub": median_ms(lambda: direct("qsub -- /bin/true"), RUNS)}
     for command in ("qstat", "qstat -f", "qalter -N other", "qhold", "qrls"):
-        line = f"{command} {first}"
-        figures[command] = median_ms(lambda: run(line), RUNS)
+        figures[command] = median_ms(partial(direct, f"{command} {first}"), RUNS)
     ids = shell("qselect -u bob").split()
-    figures["qdel"] = median_ms(lambda: run(f"qdel {ids.pop()}"), len(ids))
+    figures["qdel"] = median_ms(lambda: direct(f"qdel {ids.pop()}"), len(ids))
     return figures
 
 
 def million() -> dict[str, float]:
     ids: list[str] = []
     submit = median_ms(lambda: ids.append(shell("qsub -J 1-1000000 -- /bin/true").strip()), 1)
-    return {"qsub": submit, "qdel": median_ms(lambda: run(f"qdel {ids[0]}"), 1)}
+    return {"qsub": submit, "qdel": median_ms(lambda: direct(f"qdel {ids[0]}"), 1)}
 
 
 def cpu_percent(folder: Path) -> float:
