@@ -128,8 +128,10 @@ until pbsnodes -a 2>/dev/null | grep -q 'state = free'; do sleep 0.2; done
 set +e
 GPU_FOLDER=$PWD sh /checks
 echo "warnings $(grep -c 'cannot use' mom.log)"
-qsub -W block=true -j oe -o quota.out -l scratch_local=10mb -- /bin/sh -c 'dd if=/dev/zero of=$SCRATCHDIR/file bs=1M count=50'
-echo "quota_kilobytes $(du -k /disk/scratch/root/*/file | cut -f1)"
+# The kernel lets root pass a quota.
+echo user:x:1000:1000::/disk/work:/bin/sh >>/etc/passwd; echo user:x:1000: >>/etc/group; chmod 777 .
+echo 'dd if=/dev/zero of=$SCRATCHDIR/file bs=1M count=50' | su user -c 'qsub -W block=true -j oe -o quota.out -l scratch_local=10mb'
+echo "quota_kilobytes $(du -k /disk/scratch/user/*/file | cut -f1)"
 echo "quota_errors $(grep PBS: quota.out)"
 "#;
 

@@ -17,7 +17,7 @@ hold() { echo "dd if=/dev/zero bs=$1M count=1 iflag=fullblock 2>/dev/null"; }
 
 echo "enforced $(pbsnodes -a | sed -n 's/^ *enforced = //p')"
 
-job neighbour '-l mem=100mb' "$(hold 50) | { head -c1 >begun; until [ -e go ]; do sleep 0.1; done; wc -c; }"
+job neighbour '-l mem=100mb' "$(hold 50) | { dd bs=1 count=1 >begun; until [ -e go ]; do sleep 0.1; done; wc -c; }"
 await_file begun
 job hog '-l mem=60mb' "$(hold 200) | sleep 20; sleep 20; echo survived"
 await hog
