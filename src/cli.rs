@@ -13,7 +13,7 @@ use qorum_common::connection::CallError;
 use crate::{
     admit,
     daemon::{self, Kind},
-    local,
+    local, simulate,
     site::{self, ConfigFile},
 };
 
@@ -44,6 +44,8 @@ enum Task {
     Jobs,
     #[command(about = REPORT.summary)]
     Report,
+    /// Replay a log of jobs through the scheduler, to try a policy
+    Simulate(simulate::Options),
     /// For PAM on a node: succeed only if the user in PAM_USER has a job running here
     Admit(ConfigFile),
     #[command(name = switchboard::SUBCOMMAND, hide = true)]
@@ -84,6 +86,7 @@ fn perform(task: Option<Task>) -> Result<ExitCode> {
         Some(Task::Attach | Task::Jobs | Task::Report) => {
             unreachable!("`main` runs it, as it does the PBS commands")
         }
+        Some(Task::Simulate(options)) => return simulate::run(&options).map(|()| ExitCode::SUCCESS),
         Some(Task::Admit(file)) => return admit::run(&file),
         Some(Task::Switchboard(file)) => return daemon::run_switchboard(&file).map(|()| ExitCode::SUCCESS),
         Some(Task::Site(task)) => return task.perform(),

@@ -7,6 +7,7 @@ mod cli;
 mod daemon;
 mod local;
 mod log;
+mod simulate;
 mod site;
 
 use std::{

@@ -10,12 +10,14 @@ mod commands;
 mod console;
 mod date;
 mod failure;
+mod findings;
 mod input;
 mod job_nodes;
 mod job_options;
 mod output;
 mod pairs;
 mod request;
+mod reserving;
 mod selection;
 mod spans;
 mod workdir;
@@ -23,6 +25,8 @@ mod workdir;
 use std::{ffi::OsString, process::ExitCode};
 
 use qorum_common::PBS_VERSION;
+
+pub use commands::qmgr::changes_in;
 
 pub struct Command {
     pub name: &'static str,
@@ -43,7 +47,8 @@ macro_rules! commands {
 
 pub const COMMANDS: &[Command] = commands![
     qsub, qstat, qdel, qhold, qrls, qalter, qmove, qorder, qselect, qsig, qmsg, qrerun, qpeek, qextend,
-    tracejob, pbsnodes, qmgr, qenable, qdisable, qstart, qstop, qrun, qterm, pbsdsh, pbs_tmrsh, pbs_remsh
+    tracejob, checkjob, showstart, showq, showbf, diagnose, mdiag, pbs_rsub, pbs_rstat, pbs_ralter, pbs_rdel,
+    pbsnodes, qmgr, qenable, qdisable, qstart, qstop, qrun, qterm, pbsdsh, pbs_tmrsh, pbs_remsh
 ];
 /// `qorum attach`, which has no link of its own.
 pub const ATTACH: &Command = &commands![attach][0];

@@ -5,7 +5,7 @@ use std::{
     collections::HashSet,
     env,
     ffi::OsStr,
-    hash::{BuildHasher, BuildHasherDefault, DefaultHasher, RandomState},
+    hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
     io::{self, BufReader, ErrorKind},
     mem,
     os::unix::{ffi::OsStrExt, net::UnixStream},
@@ -95,9 +95,17 @@ impl Connection {
     pub fn call(&self, body: Body, mut each: impl FnMut(Reply) -> io::Result<()>) -> Result<(), CallError> {
         let changes = match &body {
             Body::Administer(order) => !matches!(order.kind, Some(Kind::Status(_) | Kind::Backup(_))),
-            body => !matches!(body, Body::Query(_) | Body::Consult(_) | Body::Report(_) | Body::QuotaOf(_)),
+            body => !matches!(
+                body,
+                Body::Query(_)
+                    | Body::Consult(_)
+                    | Body::Report(_)
+                    | Body::QuotaOf(_)
+                    | Body::Inquiry(_)
+                    | Body::Trial(_)
+            ),
         };
-        let mut request = Request { id: RandomState::new().hash_one(()), age_seconds: 0, body: Some(body) };
+        let mut request = Request { id: crate::random(), age_seconds: 0, body: Some(body) };
         // The wall clock goes on while the host sleeps, and a retry after that really is old.
         let began = SystemTime::now();
         let mut progress = Progress {

@@ -38,6 +38,11 @@ pub fn canonical(list: &str, values: Option<Kind>) -> Result<String, BadValue> {
     Ok(list.split(',').map(item).collect::<Result<Vec<_>, _>>()?.join(","))
 }
 
+/// Each letter, name and value.
+pub fn items(list: &str) -> impl Iterator<Item = (char, &str, &str)> {
+    list.split(',').filter_map(split).filter_map(|(letter, name, value)| Some((letter, name, value?)))
+}
+
 /// The limit for one name, and whether it is that name's own.
 pub fn find<'a>(list: &'a str, letter: char, name: &str) -> Option<(&'a str, bool)> {
     let of = |wanted: &str| list.rsplit(',').filter_map(split).find(|it| (it.0, it.1) == (letter, wanted))?.2;

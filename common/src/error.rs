@@ -14,8 +14,8 @@ macro_rules! errors {
     };
 }
 
-// Some texts end in a space, which shows in PBS's messages. Those of limits depend on the limit. The last two never
-// reach a user.
+// Some texts end in a space, which shows in PBS's messages. Those of limits depend on the limit, and a denial has
+// the reservation's id. The last two never reach a user.
 errors! {
     15001 UNKNOWN_JOB "Unknown Job Id";
     15002 UNDEFINED_ATTRIBUTE "Undefined attribute ";
@@ -48,12 +48,18 @@ errors! {
     15055 DUPLICATE "Duplicate entry in list ";
     15062 UNKNOWN_NODE "Unknown node ";
     15066 NODE_EXISTS "Node name already exists";
+    15084 UNKNOWN_RESERVATION "Unknown Reservation Id";
+    15086 BAD_TIMES "Bad time specification(s)";
+    15092 HOST_MAY_NOT_RESERVE "Host machine not authorized to submit reservations";
+    15093 GROUP_MAY_NOT_RESERVE "Requestor's group not authorized to submit reservations";
+    15094 MAY_NOT_RESERVE "Requestor not authorized to make reservations";
     15107 ARRAY_TOO_LARGE "Array job exceeds server or queue size limit";
     15108 INVALID_IN_SELECT "Resource invalid in \"select\" specification";
     15109 JOB_WIDE_WITH_SELECT "\"-lresource=\" cannot be used with \"select\" or \"place\", resource is";
     15110 NODES_WITH_SELECT "Cannot be used with select or place";
     15111 PLACE_WITHOUT_SELECT "Cannot have \"place\" without \"select\"";
     15116 DUPLICATE_RESOURCE "Resource appears more than once in a chunk";
+    15133 BAD_RULE "Undefined iCalendar syntax";
     15139 JOB_FINISHED "Job has finished";
     15140 NO_HISTORY "PBS is not configured to maintain job history";
     15142 TOO_MANY_JOBS "";
@@ -63,8 +69,11 @@ errors! {
     15172 BAD_OBJECT_NAME "Invalid object name";
     15174 RESOURCE_BUSY "Resource busy on job";
     15175 SCRIPT_TOO_LARGE "jobscript size exceeded the jobscript_max_size";
+    15178 RESERVATION_IN_USE "Reservation not empty";
+    15179 LATER_OCCURRENCE "Requested time(s) will interfere with a later occurrence";
+    15997 DENIED "";
     15998 LACKS_DEFAULTS "The server has default_qsub_arguments";
-    15999 OVERTAKEN "A job that the request names has just finished";
+    15999 OVERTAKEN "What the leader went by has just changed";
 }
 
 impl PbsError {

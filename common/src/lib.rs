@@ -22,7 +22,11 @@ pub mod link;
 pub mod owner;
 pub mod path_variables;
 pub mod place;
+pub mod preemption;
+pub mod priority;
+pub mod recurrence;
 pub mod resource;
+pub mod scores;
 pub mod select;
 pub mod signal;
 pub mod size;
@@ -93,6 +97,11 @@ pub fn nearest<'a>(typed: &str, names: impl Iterator<Item = &'a str>) -> Option<
 /// machine is a fiftieth of a whole command.
 pub fn split_at_byte(text: &[u8], separator: u8) -> Option<(&[u8], &[u8])> {
     text.iter().position(|byte| *byte == separator).map(|at| (&text[..at], &text[at + 1..]))
+}
+
+/// Differs from call to call, and is no secret.
+pub fn random() -> u64 {
+    std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), ())
 }
 
 /// Digits only: `str::parse` would also take a sign.

@@ -37,3 +37,8 @@ pub const MESSAGE_BYTES: usize = 128 * MIB;
 pub const NOTICE_BYTES: usize = 4096;
 /// One message of a call to a running job. It has room for the longest command line.
 pub const CALL_BYTES: usize = 4 * MIB;
+/// Of one standing reservation.
+pub const OCCURRENCES: usize = 1_000;
+/// Chunks times occurrences, in all the reservations of a user who is no operator. One of an operator's may have
+/// [`CHUNKS`].
+pub const BOOKINGS: u64 = 20_000;

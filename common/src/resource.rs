@@ -96,6 +96,15 @@ impl Resource {
         matches!(self.role, Role::Consumed | Role::Matched | Role::Layout | Role::Limited)
     }
 
+    /// PBS shows what is assigned of a node's sizes in kilobytes.
+    pub fn show_assigned(&self, amount: u64) -> impl std::fmt::Display {
+        std::fmt::from_fn(move |f| match self.kind {
+            Kind::Size => write!(f, "{}", crate::size::Size::in_kb(amount)),
+            Kind::Float => f.write_str(&self.show_amount(amount)),
+            _ => f.write_str(itoa::Buffer::new().format(amount)),
+        })
+    }
+
     /// Whether a job has one amount of it, given or summed over its chunks.
     pub fn has_total(&self) -> bool {
         match self.role {

@@ -4,6 +4,7 @@ use std::{env, fmt::Write, fs};
 
 use qorum_common::{
     attribute::{self, Object, Privilege, Until, policy},
+    priority::{self, Definition},
     resource::{self, Role},
 };
 
@@ -11,8 +12,8 @@ fn page() -> Result<String, std::fmt::Error> {
     let mut page = String::from(
         "# Attributes and resources\n\n\
          Generated from the tables in `common/`: `UPDATE_DOCS=1 cargo test -p qorum-common` rewrites it.\n\n\
-         `qsub` and `qalter` set a job's attributes, and `qmgr` sets the others. A manager may do all that an\n\
-         operator may, and an operator all that an owner may.\n",
+         `qsub` and `qalter` set a job's attributes, `pbs_rsub` and `pbs_ralter` a reservation's, and `qmgr` the\n\
+         others. A manager may do all that an operator may, and an operator all that an owner may.\n",
     );
     let own = |object| match attribute::table(object) {
         table if [Object::Queue, Object::Server].contains(&object) => {
@@ -26,6 +27,7 @@ fn page() -> Result<String, std::fmt::Error> {
         ("Node", Object::Node),
         ("Server", Object::Server),
         ("Scheduler", Object::Sched),
+        ("Reservation", Object::Reservation),
         ("Site resource", Object::Resource),
     ];
     let mut tables = Vec::from(objects.map(|(title, object)| (title, own(object))));
@@ -37,6 +39,7 @@ fn page() -> Result<String, std::fmt::Error> {
                 (Privilege::System, _) => String::new(),
                 (writer, Until::Finished) => format!("{writer:?}"),
                 (writer, Until::Started) => format!("{writer:?}, until it starts"),
+                (_, Until::Submitted) if title == "Reservation" => "`pbs_rsub`".into(),
                 (_, Until::Submitted) => "`qsub`".into(),
             };
             let default = attribute.default.map(|default| format!("`{default}`")).unwrap_or_default();
@@ -58,6 +61,15 @@ fn page() -> Result<String, std::fmt::Error> {
             Role::Reported => "only shown",
         };
         writeln!(page, "| `{}` | {asked} | {meaning} |", resource.name)?;
+    }
+    writeln!(
+        page,
+        "\n## Terms of the priority\n\n| Term | Part of | Weight | Cap | Value |\n|---|---|--:|--:|---|"
+    )?;
+    for Definition { term, part, weight, cap, meaning } in &priority::TERMS {
+        let cap = if cap.is_finite() { cap.to_string() } else { String::new() };
+        let part = part.map_or("", |part| part.name());
+        writeln!(page, "| `{}` | {part} | {weight} | {cap} | {meaning} |", term.name())?;
     }
     Ok(page)
 }

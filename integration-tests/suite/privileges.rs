@@ -4,7 +4,7 @@ use qorum_client::COMMANDS;
 use qorum_common::attribute::Privilege::{self, Anyone, Manager, Operator, Owner};
 use qorum_integration_tests::{Cluster, as_user, assert_says};
 
-/// In an order in which each succeeds. Of alice's jobs, `$R` runs, and `$A` and `$B` wait.
+/// In an order in which each succeeds. Of alice's jobs, `$R` runs, and `$A` and `$B` wait. `$V` is her reservation.
 const NEEDS: &[(&str, Privilege)] = &[
     ("qsub -h -- /bin/true", Anyone),
     ("qstat -f $R", Anyone),
@@ -15,6 +15,17 @@ const NEEDS: &[(&str, Privilege)] = &[
     ("qextend info", Anyone),
     ("qorum jobs", Anyone),
     ("qorum report", Anyone),
+    ("checkjob $A", Anyone),
+    ("showstart $A", Anyone),
+    ("showq", Anyone),
+    ("showbf", Anyone),
+    ("diagnose -p", Anyone),
+    ("mdiag -f", Anyone),
+    ("pbs_rstat", Anyone),
+    ("pbs_rsub -R 203506011000 -D 60", Anyone),
+    ("pbs_ralter -D 120 $V", Owner),
+    ("pbs_rdel $V", Owner),
+    ("pbs_rsub -R 203506021000 -D 60 --hosts node01", Operator),
     ("qhold $A", Owner),
     ("qrls $A", Owner),
     ("qalter -N renamed $A", Owner),
@@ -72,7 +83,9 @@ fn each_role_may_do_what_the_table_says_and_no_more() {
         cluster.await_state(&running, "R");
         cluster.ok(&format!("qmgr -c 'set server scheduling = false, {grant}'"));
         cluster.ok("qmgr -c 'create queue other queue_type = execution, enabled = true'");
-        let names = format!("R={running} A={} B={}", submit(), submit());
+        let reserved =
+            cluster.ok(&format!("{} pbs_rsub -R 203507011000 -D 60 | cut -d' ' -f1", as_user("alice")));
+        let names = format!("R={running} A={} B={} V={reserved}", submit(), submit());
         let peek = cluster.run(&format!("{} qpeek {running}", as_user(user)));
         assert_eq!(peek.stderr.contains("only its owner"), role != Owner, "{role:?}: {peek:?}");
         for (line, needed) in NEEDS {
@@ -97,7 +110,11 @@ fn without_query_other_jobs_nothing_tells_of_anothers_job() {
     let finished = cluster.ok(&format!("{alice} qsub -W block=true -- /bin/true"));
     let held = cluster.ok(&format!("{alice} qsub -h -- /bin/true"));
     cluster.ok("qmgr -c 'set server query_other_jobs = false'");
-    for line in ["qstat -x", "qorum report", &format!("tracejob {finished}"), &format!("qstat -f {held}")] {
+    let of_one = [format!("tracejob {finished}"), format!("qstat -f {held}"), format!("checkjob {held}")];
+    for line in ["qstat -x", "qorum report", "showq", "diagnose -f"]
+        .into_iter()
+        .chain(of_one.iter().map(String::as_str))
+    {
         assert_says(&cluster.ok(&format!("{alice} {line}")), "alice");
         assert!(!cluster.run(&format!("{bob} {line}")).stdout.contains("alice"), "{line}");
     }

@@ -4,6 +4,7 @@
 
 #![allow(clippy::large_enum_variant, reason = "the large variants are the common ones")]
 
+mod caller;
 mod cluster;
 mod usage;
 

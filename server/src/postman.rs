@@ -40,10 +40,11 @@ async fn send(post: &Post, letter: &Letter) -> Result<()> {
 
 fn message(Letter { to, job, body, more, last_job }: &Letter) -> String {
     let to = to.replace(',', ",\n ");
+    let kind = if job.starts_with(char::is_alphabetic) { "RESERVATION" } else { "JOB" };
     match more {
-        0 => format!("To: {to}\nSubject: PBS JOB {job}\n\n{body}"),
+        0 => format!("To: {to}\nSubject: PBS {kind} {job}\n\n{body}"),
         _ => format!(
-            "To: {to}\nSubject: PBS JOB {job} and {more} more\n\n{body}\n\
+            "To: {to}\nSubject: PBS {kind} {job} and {more} more\n\n{body}\n\
              This message also stands for {more} more, the last about job {last_job}.\n\
              qstat -x shows how each job ended.\n"
         ),

@@ -1,7 +1,6 @@
 //! `qorum init`, `qorum restore` and `qorum recover`: the three ways in which one head becomes a cluster.
 
 use std::{
-    hash::{BuildHasher, RandomState},
     io::{self, IsTerminal, Write},
     path::PathBuf,
 };
@@ -72,7 +71,7 @@ pub struct Recover {
 }
 
 pub fn new_cluster_id() -> u64 {
-    RandomState::new().hash_one(())
+    qorum_common::random()
 }
 
 impl FirstHead {

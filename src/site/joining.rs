@@ -1,10 +1,6 @@
 //! `qorum join` and `qorum resync`: a host gets its certificate, and a server its place in the group.
 
-use std::{
-    hash::{BuildHasher, RandomState},
-    sync::Arc,
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
@@ -136,7 +132,7 @@ async fn leader(heads: &Heads) -> Result<Client> {
 async fn enlist(config: &Config, credentials: Credentials, address: Option<String>) -> Result<()> {
     let name = credentials.certificate.identity.host.clone();
     let heads = Heads::new(config, credentials)?;
-    let id = RandomState::new().hash_one(());
+    let id = qorum_common::random();
     let ask = async {
         loop {
             let mut leader = leader(&heads).await?;

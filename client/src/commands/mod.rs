@@ -1,8 +1,14 @@
 //! The commands. Each has a `MANUAL` and a `run`.
 
 pub mod attach;
+pub mod checkjob;
+pub mod diagnose;
 pub mod jobs;
+pub mod pbs_ralter;
+pub mod pbs_rdel;
 pub mod pbs_remsh;
+pub mod pbs_rstat;
+pub mod pbs_rsub;
 pub mod pbs_tmrsh;
 pub mod pbsdsh;
 pub mod pbsnodes;
@@ -24,7 +30,11 @@ pub mod qstat;
 pub mod qsub;
 pub mod qterm;
 pub mod report;
+pub mod showbf;
+pub mod showq;
+pub mod showstart;
 pub mod switches;
 pub mod tracejob;
 
+pub use diagnose::mdiag;
 pub use switches::{qdisable, qenable, qstart, qstop};

@@ -11,21 +11,31 @@ const REMEMBERED: usize = 32;
 #[derive(Default)]
 pub struct Clock {
     zone: OnceCell<TimeZone>,
+    pads_days: bool,
     recent: [Option<(i64, String)>; REMEMBERED],
 }
 
 impl Clock {
+    /// With a zero, as `pbs_rstat` has it.
+    pub fn with_padded_days() -> Self {
+        Self { pads_days: true, ..Self::default() }
+    }
+
+    /// Takes a format as `strftime` does.
+    pub fn format(&self, seconds: i64, format: &str) -> String {
+        let local = |time| self.zone.get_or_init(local_zone).to_datetime(time).strftime(format).to_string();
+        Timestamp::from_second(seconds).map_or_else(|_| seconds.to_string(), local)
+    }
+
     /// Takes seconds since 1970. Anything else comes back as it is.
     pub fn show<'a>(&'a mut self, value: &'a [u8]) -> &'a [u8] {
         let Some(seconds) = Kind::Time.number(value) else { return value };
-        let slot = &mut self.recent[seconds as usize % REMEMBERED];
-        if slot.as_ref().is_none_or(|(known, _)| *known != seconds) {
-            *slot = Timestamp::from_second(seconds).ok().map(|time| {
-                let local = self.zone.get_or_init(local_zone).to_datetime(time);
-                (seconds, local.strftime("%a %b %e %H:%M:%S %Y").to_string())
-            });
+        let slot = seconds as usize % REMEMBERED;
+        if self.recent[slot].as_ref().is_none_or(|(known, _)| *known != seconds) {
+            let format = if self.pads_days { "%a %b %d %H:%M:%S %Y" } else { "%a %b %e %H:%M:%S %Y" };
+            self.recent[slot] = Some((seconds, self.format(seconds, format)));
         }
-        slot.as_ref().map_or(value, |(_, text)| text.as_bytes())
+        self.recent[slot].as_ref().map_or(value, |(_, text)| text.as_bytes())
     }
 }
 

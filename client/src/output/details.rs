@@ -61,14 +61,17 @@ impl Details {
             Object::Queue => "Queue",
             Object::Node => "nodes",
             Object::Server | Object::Resource | Object::Sched => "Server",
+            Object::Reservation => "Reservations",
         });
-        Self { object, format, folds, document, clock: Clock::default(), scratch: Vec::new() }
+        let clock = if object == Object::Reservation { Clock::with_padded_days() } else { Clock::default() };
+        Self { object, format, folds, document, clock, scratch: Vec::new() }
     }
 
     pub fn row(&mut self, out: &mut Output, reply: &Reply, row: &Row) {
         let (heading, indent) = match (self.object, &self.format) {
             (_, Format::Json) => return self.json_row(out, reply, row),
             (Object::Job, _) => ("Job Id: ", "\n    "),
+            (Object::Reservation, _) => ("Resv ID: ", "\n"),
             (Object::Queue, _) => ("Queue: ", "\n    "),
             (Object::Server | Object::Resource | Object::Sched, _) => ("Server: ", "\n    "),
             (Object::Node, Format::Text) => ("", "\n     "),
@@ -115,14 +118,17 @@ impl Details {
             if open_list.take_if(|key| *key != entry.key).is_some() {
                 self.document.close(out);
             }
+            // PBS nests a name with a dot as it does a list of resources.
+            let dotted = (attribute.kind == Kind::Time).then(|| attribute.name.split_once('.')).flatten();
+            let (name, inner) = dotted.unwrap_or((attribute.name, entry.resource));
             if open_list.is_none() {
-                self.document.key(out, attribute.name);
+                self.document.key(out, name);
             }
-            if attribute.kind.lists_resources() {
+            if attribute.kind.lists_resources() || dotted.is_some() {
                 if open_list.replace(entry.key).is_none() {
                     self.document.open(out);
                 }
-                self.document.untrusted_key(out, entry.resource.as_bytes());
+                self.document.untrusted_key(out, inner.as_bytes());
             }
             let is_number = attribute.kind == Kind::Resources
                 && reply.numeric_resources.iter().any(|name| name == entry.resource);

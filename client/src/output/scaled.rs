@@ -17,6 +17,7 @@ pub struct Scaled {
 pub enum Rounding {
     Up,
     Nearest,
+    Down,
 }
 
 impl Scaled {
@@ -32,6 +33,7 @@ impl Scaled {
         let (bytes, unit) = (self.amount << (10 * self.prefix), 1 << (10 * prefix));
         let amount = match rounding {
             Rounding::Up => bytes.div_ceil(unit),
+            Rounding::Down => bytes / unit,
             Rounding::Nearest => bytes.saturating_add(unit / 2) / unit,
         };
         Self { amount, prefix }

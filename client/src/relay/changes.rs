@@ -35,7 +35,10 @@ struct Stream {
 pub fn suits(request: &Bytes) -> bool {
     request.len() <= LARGEST_BYTES
         && Request::decode(request.clone()).is_ok_and(|request| {
-            matches!(request.body, Some(Body::Submit(_) | Body::ChangeJobs(_) | Body::Manage(_)))
+            matches!(
+                request.body,
+                Some(Body::Submit(_) | Body::ChangeJobs(_) | Body::Manage(_) | Body::Cancel(_))
+            )
         })
 }
 

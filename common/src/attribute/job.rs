@@ -47,6 +47,7 @@ attributes! {
     470 UMASK "umask" Umask, Owner until Started, "`-W umask=022`, for its processes and its output files; 077 if unset.";
     480 RUN_COUNT "run_count" Count, System, "How many times it was started.";
     490 BLOCK "block" Boolean, Owner until Submitted, "`-W block=true`. `qsub` waits for the job.";
+    500 ESTIMATED_START "estimated.start_time" Time, System, "Its planned start, if it holds one. `qstat -T` estimates it for any job.";
     510 EXIT_STATUS "Exit_status" Between(i64::MIN, i64::MAX), System, "The exit code, 256 plus a signal, -26 to -29 if it passed its `vmem`, `mem`, `cput` or `walltime`, or -4 if its node lost it. For an array: 1 if a subjob failed, 2 if one was deleted.";
     520 SUBMIT_ARGUMENTS "Submit_arguments" Text, Owner until Submitted read_by Owner, "What `qsub` was given, which may include values of variables.";
     530 ARRAY "array" Boolean, System, "True for an array.";
@@ -65,6 +66,7 @@ attributes! {
     660 FIRST_QUEUE "Submit_Queue" Text, System, "The queue that it was submitted to, if it has left that.";
     670 STORY "story" Text, System, "What `tracejob` tells beside the other attributes. No listing shows it.";
     680 MOVED_TO "Moved_To" Text, System, "Its id on the peer that it was moved to.";
+    690 QOS "qos" Word, Owner until Started, "`-W qos=NAME`. One of the scheduler's `qos_priority`.";
 }
 
 /// How often it has changed servers, if it came from a peer. Never shown.

@@ -76,6 +76,10 @@ pub enum Kind {
     Destinations,
     /// As in [`crate::entity_limits`], with values of this kind, or of any.
     Limits(Option<&'static Kind>),
+    /// As in [`crate::scores`], with these names or with any.
+    Scores(&'static [&'static str]),
+    /// As in [`crate::preemption`].
+    PreemptionLevels,
     /// A value for each of several resources.
     Resources,
     /// Limits for each of several resources.
@@ -103,7 +107,13 @@ impl Kind {
                 | Self::Access
                 | Self::Destinations
                 | Self::Limits(_)
+                | Self::Scores(_)
         )
+    }
+
+    /// Whether it is a list in which an item replaces another with the same name.
+    pub fn has_named_items(self) -> bool {
+        matches!(self, Self::Limits(_) | Self::Scores(_))
     }
 
     pub fn lists_resources(self) -> bool {
@@ -216,6 +226,8 @@ impl Kind {
                 item.split('@').all(|part| is_made_of(part, "-_.", 255)) && item.matches('@').count() < 2
             }),
             Self::Limits(values) => crate::entity_limits::canonical(text, values.copied()),
+            Self::Scores(names) => crate::scores::canonical(text, names, true),
+            Self::PreemptionLevels => crate::preemption::levels(text).map(|_| text.to_ascii_lowercase()),
             Self::Resources | Self::ResourceLimits => {
                 check(false, "a value for a resource", "name the resource after a dot")
             }

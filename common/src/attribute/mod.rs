@@ -1,4 +1,4 @@
-//! The attribute table. Each attribute of a job, queue, node, server or site resource is declared here, once.
+//! The attribute table. Each attribute of a job, queue, node, reservation, server or site resource is declared here, once.
 //!
 //! Values are canonical text wherever they travel or are stored, and their [`Kind`] says how to check,
 //! compare and show them. Checking settings, filters, output formats and `docs/attributes.md` all follow
@@ -121,7 +121,7 @@ macro_rules! attributes_and_policy {
             675 MAX_GROUP_RUN_SOFT "max_group_run_soft" Count, Operator, "`max_run_soft` for each group.";
             680 MAX_USER_RES_SOFT "max_user_res_soft" Resources, Operator, "`max_run_res_soft` for each user.";
             685 MAX_GROUP_RES_SOFT "max_group_res_soft" Resources, Operator, "`max_run_res_soft` for each group.";
-            700 BACKFILL_DEPTH "backfill_depth" Count, Operator, "No effect: nothing is held back for a large job.";
+            700 BACKFILL_DEPTH "backfill_depth" Count, Operator, "How many of the top jobs hold planned starts, 100 at most; 1 if unset. A queue with its own counts apart.";
         }
     };
 }
@@ -134,6 +134,7 @@ pub mod policy {
 pub mod job;
 pub mod node;
 pub mod queue;
+pub mod reservation;
 pub mod sched;
 pub mod server;
 pub mod site_resource;
@@ -146,6 +147,7 @@ pub fn table(object: Object) -> &'static [Attribute] {
         Object::Node => node::TABLE,
         Object::Server => server::TABLE,
         Object::Sched => sched::TABLE,
+        Object::Reservation => reservation::TABLE,
         Object::Resource => site_resource::TABLE,
     }
 }

@@ -2,7 +2,7 @@
 
 attributes_and_policy! {
     10 TYPE "queue_type" Shortened(&["Execution", "Route"]), Manager, "`Execution` or `Route`. A queue needs it before it is enabled.";
-    20 PRIORITY "Priority" Between(i32::MIN as i64, i32::MAX as i64), Operator, "Jobs of a queue with a higher one start first.";
+    20 PRIORITY "Priority" Between(i32::MIN as i64, i32::MAX as i64), Operator, "Part of its jobs' priority. By default it outweighs all the rest.";
     30 TOTAL_JOBS "total_jobs" Count, System, "Its unfinished jobs.";
     40 STATE_COUNT "state_count" Text, System, "Those jobs, by state.";
     100 FROM_ROUTE_ONLY "from_route_only" Boolean, Manager, "Whether it takes jobs only from a routing queue.";
@@ -18,6 +18,7 @@ attributes_and_policy! {
     310 ROUTE_HELD_JOBS "route_held_jobs" Boolean, Manager, "Whether it passes on jobs that are held or wait for others.";
     320 ROUTE_WAITING_JOBS "route_waiting_jobs" Boolean, Manager, "Whether it passes on jobs whose `Execution_Time` has yet to come.";
     330 ROUTE_RETRY_TIME "route_retry_time" Count, Manager, "Seconds until a peer's queue that was full or closed is tried again; 30 if unset. Within this cluster a job goes on as soon as there is room.";
+    380 RESERVATION "reserve_ID" Text, System, "The reservation that it belongs to.";
     390 COMMENT "comment" Text, Operator, "A note for users.";
     400 ENABLED "enabled" Boolean, Operator, "Whether it takes new jobs.";
     410 STARTED "started" Boolean, Operator, "Whether its jobs may start, or be routed.";

@@ -48,6 +48,9 @@ impl Change {
                     };
                     entity_limits::canonical(&text(), values).map(String::into_bytes)
                 }
+                None if let (Kind::Scores(names), Operation::Subtract) = (attribute.kind, operation) => {
+                    crate::scores::canonical(&text(), names, false).map(String::into_bytes)
+                }
                 // Its faults have PBS errors of their own.
                 Some(resource) if resource.kind == Kind::Select => {
                     Select::parse(&text(), catalogue).map(|_| Ok(setting.value.to_vec()))?
@@ -122,10 +125,9 @@ impl Change {
         };
         let items =
             |list| <[u8]>::split_str(list, separator).filter(|item| !item.is_empty() && *item != none);
-        // A limit replaces another for the same name.
-        let subject = |item: &[u8]| match kind {
-            Kind::Limits(_) => item[..item.find_byteset("=]").unwrap_or(item.len())].to_vec(),
-            _ => item.to_vec(),
+        let subject = |item: &[u8]| match kind.has_named_items() {
+            true => item[..item.find_byteset("=]").unwrap_or(item.len())].to_vec(),
+            false => item.to_vec(),
         };
         let named: std::collections::BTreeSet<Vec<u8>> = items(&self.value).map(subject).collect();
         let mut kept: Vec<&[u8]> = items(old).filter(|item| !named.contains(&subject(item))).collect();

@@ -1,47 +1,128 @@
-//! The nodes as they will be once the starts of this pass are applied, and first-fit placement on them.
+//! The nodes and the pools from now on: running jobs to the end of their walltimes, reservations, and what this
+//! pass has started and planned.
 
 use std::{
-    cmp::Reverse,
-    collections::{BTreeMap, VecDeque},
+    cell::{OnceCell, RefCell},
+    collections::{BTreeMap, BTreeSet},
 };
 
-use qorum_common::place::Arrangement;
+use qorum_common::{job_id::JobId, resource};
 use qorum_state::{
-    Amounts, ChunkDemand, Class, Demand, Load, Node, Running, State,
-    fit::{self, Shortage, Volumes},
+    Amounts, Booking, Calendar, Class, Demand, Holder, Load, NEVER, Node, Running, State, Tenancy, Window,
 };
 
-use crate::UpNodes;
+use crate::{
+    Scene,
+    floor::{Floor, Obstacle},
+};
 
-/// Comparing costs a look at every node for each.
-const MOST_KINDS_COMPARED: usize = 16;
+/// A job is planned around so many occurrences of reservations, and its pools are checked at so many moments.
+const MOST_MOMENTS: usize = 256;
 
 pub struct Plan<'a> {
-    /// Those that may be given jobs.
-    pub nodes: Vec<(&'a Node, Load)>,
+    pub state: &'a State,
+    pub now: i64,
+    /// The nodes that may be given jobs, by name.
+    pub berths: Vec<Berth<'a>>,
+    /// The CPUs that they have.
+    pub procs: u64,
     /// On all of them together.
     free: Amounts,
-    pub volumes: Volumes<'a>,
     pub running: Running,
-    pub state: &'a State,
+    pub calendar: Calendar,
+    pub planned: Vec<Planned<'a>>,
+    /// With their latest ends.
+    started: Vec<(&'a Class, i64)>,
+    order: OnceCell<Vec<usize>>,
+    /// By time, and by the reservation that it is seen from.
+    running_later: RefCell<BTreeMap<(i64, Option<u64>), Running>>,
 }
 
-/// Why a job does not fit now.
-#[derive(Debug, Default)]
-pub struct Obstacle {
-    /// The chunk that found no room, by position in the request, and how many of it did.
-    pub chunk: usize,
-    pub placed: u64,
+pub struct Berth<'a> {
+    pub node: &'a Node,
+    pub load: Load,
+    /// Beyond what the node has: this pass's starts, and the CPUs that suspended jobs are to have back.
+    pub joined: Vec<(JobId, Tenancy)>,
+}
+
+pub struct Planned<'a> {
+    pub job: JobId,
+    pub class: &'a Class,
+    pub window: Window,
+}
+
+impl Berth<'_> {
+    pub fn tenants(&self) -> impl Iterator<Item = (&JobId, &Tenancy)> {
+        self.node.jobs.iter().chain(self.joined.iter().map(|(id, tenant)| (id, tenant)))
+    }
+
+    fn join(&mut self, job: JobId, tenant: Tenancy) {
+        self.load.join(&tenant.load);
+        self.joined.push((job, tenant));
+    }
 }
 
 impl<'a> Plan<'a> {
-    pub fn new(state: &'a State, up: &UpNodes) -> Self {
+    pub fn new(Scene { state, up, now, .. }: Scene<'a>) -> Self {
         let open = state.nodes.values().filter(|node| !node.offline && up.contains_key(&node.name));
-        let nodes: Vec<_> = open.map(|node| (node, node.load.clone())).collect();
-        let free = nodes
-            .iter()
-            .fold(Amounts::default(), |free, (node, load)| free + &(node.capacity.clone() - &load.assigned));
-        Self { nodes, free, volumes: Volumes::of(state), running: state.running.clone(), state }
+        let berths: Vec<_> =
+            open.map(|node| Berth { node, load: node.load.clone(), joined: Vec::new() }).collect();
+        let mut plan = Self {
+            state,
+            now,
+            procs: berths.iter().map(|berth| berth.node.capacity.ncpus()).sum(),
+            free: berths
+                .iter()
+                .fold(Amounts::default(), |free, it| free + &(it.node.capacity.clone() - &it.load.assigned)),
+            berths,
+            running: state.running.clone(),
+            calendar: state.calendar.clone(),
+            planned: Vec::new(),
+            started: Vec::new(),
+            order: OnceCell::new(),
+            running_later: RefCell::default(),
+        };
+        for job in state.jobs.resuming().iter().filter_map(|id| state.jobs.get(*id)) {
+            for (name, load) in job.class.demand.loads(job.holdings().map(|(seat, _)| &seat.node)) {
+                let assigned = Amounts::default().with(resource::NCPUS, load.assigned.ncpus());
+                let owed = Tenancy {
+                    load: Load { assigned, ..Load::default() },
+                    until: NEVER,
+                    within: job.class.reservation,
+                };
+                plan.position(name).into_iter().for_each(|at| plan.berths[at].join(job.id, owed.clone()));
+            }
+        }
+        plan
+    }
+
+    pub fn position(&self, name: &str) -> Option<usize> {
+        self.berths.binary_search_by(|berth| (*berth.node.name).cmp(name)).ok()
+    }
+
+    pub fn berth(&self, name: &str) -> Option<&Berth<'a>> {
+        self.position(name).map(|at| &self.berths[at])
+    }
+
+    pub fn names(&self, seats: &[usize]) -> Vec<String> {
+        seats.iter().map(|at| self.berths[*at].node.name.to_string()).collect()
+    }
+
+    /// The order in which to try nodes: those with GPUs, a site's consumables or much memory last, and among
+    /// like ones the fullest first, which keeps large holes.
+    pub fn order(&self) -> &[usize] {
+        self.order.get_or_init(|| {
+            let mut order = Vec::from_iter(0..self.berths.len());
+            order.sort_by_cached_key(|at| {
+                let Berth { node: Node { capacity, .. }, load, .. } = &self.berths[*at];
+                let of_site = capacity.iter().count() - resource::CONSUMED;
+                // Nodes of one size report a little less than a power of two, and not all the same.
+                let memory = (capacity.get(resource::MEM) / 3).checked_ilog2();
+                let free = capacity.ncpus().saturating_sub(load.assigned.ncpus());
+                (capacity.get(resource::NGPUS) > 0, of_site, memory, free)
+            });
+            order
+        })
     }
 
     /// A quick test that rules out nearly everything on a full cluster.
@@ -49,121 +130,148 @@ impl<'a> Plan<'a> {
         demand.total.fits_in(&self.free)
     }
 
-    /// Whether the limits, and what the server and its queue have available, allow one more of a class.
-    pub fn allows(&self, class: &Class) -> bool {
-        self.running.lack(self.state, class).is_none() && self.state.run_limit(&self.running, class).is_none()
-    }
-
-    /// A position in `nodes` for each chunk, in the order of the request.
-    pub fn place(&self, class: &Class) -> Result<Vec<usize>, Obstacle> {
-        let (demand, serves) = (&class.demand, self.state.serves(&class.queue));
-        let is_open = |node: &usize| serves(self.nodes[*node].0);
-        let Some(resource) = &demand.place.group else {
-            return self.place_among((0..self.nodes.len()).filter(is_open), demand);
-        };
-        let mut furthest = Obstacle::default();
-        for members in fit::groups(self.nodes.iter().map(|(node, _)| *node), resource).values() {
-            match self.place_among(members.iter().copied().filter(is_open), demand) {
-                Ok(seats) => return Ok(seats),
-                Err(obstacle) => furthest = std::cmp::max_by_key(furthest, obstacle, |it| it.placed),
-            }
-        }
-        Err(furthest)
-    }
-
-    fn place_among(
+    /// The most that a job would find on a node, by some calendar.
+    pub fn peak(
         &self,
-        mut nodes: impl Iterator<Item = usize> + Clone,
-        demand: &Demand,
-    ) -> Result<Vec<usize>, Obstacle> {
-        let nothing = Amounts::default();
-        if demand.place.arrangement == Arrangement::Pack {
-            let whole = demand.packed();
-            let node = nodes.find(|node| self.room(*node, &nothing, &self.volumes, demand, &whole).is_ok());
-            return node.map(|node| vec![node; demand.chunk_count() as usize]).ok_or_else(Obstacle::default);
+        calendar: &Calendar,
+        berth: &Berth,
+        window: Window,
+        within: Option<u64>,
+    ) -> Option<Load> {
+        if window.start <= self.now
+            && within.is_none()
+            && calendar.during(&berth.node.name, window).next().is_none()
+        {
+            return Some(berth.load.clone());
         }
-        // The choosiest chunks go first, so that the others do not take the only nodes that suit them.
-        let suited = |chunk| match demand.chunks.len() {
-            2..=MOST_KINDS_COMPARED => nodes
-                .clone()
-                .filter(|node| self.room(*node, &nothing, &self.volumes, demand, chunk).is_ok())
-                .count(),
-            _ => 0,
-        };
-        let mut order: Vec<_> = demand.chunks.iter().enumerate().collect();
-        order.sort_by_cached_key(|(_, chunk)| {
-            (suited(chunk), Reverse((chunk.properties.len(), &chunk.amounts)))
-        });
-        // Filling each node in turn leaves the largest holes, but unlike chunks may fit only side by side.
-        self.seat(nodes.clone(), demand, &order, u64::MAX).or_else(|obstacle| {
-            match demand.place.arrangement {
-                Arrangement::Free if order.len() > 1 => {
-                    self.seat(nodes, demand, &order, 1).map_err(|_| obstacle)
-                }
-                _ => Err(obstacle),
+        calendar.peak(berth.node, berth.tenants().map(|(_, tenant)| tenant), self.now, window, within)
+    }
+
+    pub fn place(&self, class: &Class, window: Window) -> Result<Vec<usize>, Obstacle> {
+        Floor::new(self, class, |berth| self.peak(&self.calendar, berth, window, class.reservation)).place()
+    }
+
+    /// A job in a reservation ends with it.
+    fn end_of_own(&self, class: &Class) -> i64 {
+        class
+            .reservation
+            .and_then(|number| self.state.reservations.get(number)?.window())
+            .map_or(NEVER, |own| own.end)
+    }
+
+    /// The first moment of a window at which `is_short` holds of what will be running.
+    pub fn shortfall(
+        &self,
+        class: &Class,
+        window: Window,
+        is_short: impl Fn(&Running) -> bool,
+    ) -> Option<i64> {
+        if !self.state.is_rationed(class) {
+            return None;
+        }
+        let window = Window { end: window.end.min(self.end_of_own(class)), ..window };
+        let booked =
+            self.state.reservations.iter().flat_map(|it| it.windows().take_while(|it| it.start < window.end));
+        let starts = self.planned.iter().map(|it| it.window).chain(booked).map(|it| it.start);
+        let moments: BTreeSet<i64> =
+            starts.filter(|start| window.contains(*start)).chain([window.start]).collect();
+        let mut known = self.running_later.borrow_mut();
+        if known.len() > MOST_MOMENTS {
+            known.clear();
+        }
+        moments.into_iter().take(MOST_MOMENTS).find(|&time| {
+            if time <= self.now && self.state.reservations.is_empty() {
+                return is_short(&self.running);
             }
+            is_short(known.entry((time, class.reservation)).or_insert_with(|| {
+                let mut running = self.state.running_at(time, self.now, class.reservation);
+                let started = self.started.iter().filter(|(_, until)| time < *until).map(|(class, _)| *class);
+                let planned = self.planned.iter().filter(|it| it.window.contains(time)).map(|it| it.class);
+                started.chain(planned).for_each(|class| running.take(class));
+                running
+            }))
         })
     }
 
-    /// Goes round the nodes, and puts at most `at_once` of a chunk on each before the next.
-    fn seat(
-        &self,
-        nodes: impl Iterator<Item = usize> + Clone,
-        demand: &Demand,
-        order: &[(usize, &ChunkDemand)],
-        at_once: u64,
-    ) -> Result<Vec<usize>, Obstacle> {
-        let (scattered, nothing) = (demand.place.arrangement == Arrangement::Scatter, Amounts::default());
-        let mut own: BTreeMap<usize, Amounts> = BTreeMap::new();
-        let mut volumes = self.volumes.clone();
-        let mut seats = vec![Vec::new(); demand.chunks.len()];
-        for &(at, chunk) in order {
-            let (seats, mut unvisited, mut with_room) = (&mut seats[at], nodes.clone(), VecDeque::new());
-            while seats.len() < chunk.count as usize {
-                let lacking = u64::from(chunk.count) - seats.len() as u64;
-                let node = unvisited.next().or_else(|| with_room.pop_front());
-                let node = node.ok_or(Obstacle { chunk: at, placed: seats.len() as u64 })?;
-                let taken = own.get(&node);
-                let room = self.room(node, taken.unwrap_or(&nothing), &volumes, demand, chunk);
-                let Some(room) = room.ok().filter(|_| !(scattered && taken.is_some())) else { continue };
-                let count = if scattered { 1 } else { room.min(lacking).min(at_once) };
-                let amounts = chunk.amounts.times(count);
-                *own.entry(node).or_default() += &amounts;
-                volumes.take(self.nodes[node].0, &amounts);
-                seats.extend(std::iter::repeat_n(node, count as usize));
-                with_room.extend((room > count).then_some(node));
+    /// The first moment at which the limits or the pools would have no room for one more of a class.
+    pub fn first_refusal(&self, class: &Class, window: Window) -> Option<i64> {
+        self.shortfall(class, window, |running| {
+            running.lack(self.state, class).is_some() || self.state.run_limit(running, class).is_some()
+        })
+    }
+
+    /// Where a job could run for all of its walltime.
+    pub fn seats(&self, class: &Class, start: i64) -> Option<Vec<usize>> {
+        let window = Window::of(start, class.walltime);
+        let may_fit = start > self.now || self.has_enough_in_all(&class.demand);
+        (may_fit && self.first_refusal(class, window).is_none()).then(|| self.place(class, window).ok())?
+    }
+
+    /// When and where a job that cannot start now could.
+    ///
+    /// Room comes only when something ends. Waiting longer costs room only when it brings the job's end past the
+    /// start of a booking, so between two such moments the first end that will do is found by halving.
+    pub fn earliest(&self, class: &Class) -> Option<(i64, Vec<usize>)> {
+        let seconds = class.walltime.map_or(NEVER, u64::cast_signed);
+        let horizon = self.end_of_own(class);
+        let mut booked: Vec<Window> =
+            self.state.reservations.iter().flat_map(|it| it.windows().take(MOST_MOMENTS)).collect();
+        booked.sort_unstable();
+        booked.truncate(MOST_MOMENTS);
+        booked.extend(self.planned.iter().map(|it| it.window));
+
+        let running = self.state.jobs.ends().iter().map(|(end, _)| *end);
+        let ends =
+            running.chain(self.started.iter().map(|(_, end)| *end)).chain(booked.iter().map(|it| it.end));
+        let mut ends: Vec<i64> = ends.filter(|end| *end < horizon).map(|end| end.max(self.now + 1)).collect();
+        ends.sort();
+        ends.dedup();
+        let mut brinks: Vec<i64> = booked.iter().map(|it| it.start.saturating_sub(seconds)).collect();
+        brinks.sort_unstable();
+        let stretch = |end: &i64| brinks.partition_point(|brink| brink < end);
+        ends.chunk_by(|a, b| stretch(a) == stretch(b)).find_map(|ends| {
+            let attempt = |start: i64| Some((start, self.seats(class, start)?));
+            // Most jobs need only the next end.
+            attempt(ends[0]).or_else(|| {
+                let (last, between) = ends[1..].split_last()?;
+                let latest = attempt(*last)?;
+                let first = between.partition_point(|end| attempt(*end).is_none());
+                between.get(first).map_or(Some(latest), |end| attempt(*end))
+            })
+        })
+    }
+
+    /// Loads the nodes with a job that starts now.
+    pub fn take(&mut self, job: JobId, class: &'a Class, seats: &[usize]) {
+        let window = Window::of(self.now, class.walltime);
+        for (at, load) in class.demand.loads(seats) {
+            self.berths[*at].join(job, Tenancy { load, until: window.end, within: class.reservation });
+        }
+        self.free -= &class.demand.total;
+        self.running.take(class);
+        self.started.push((class, window.end));
+        self.count_later(class, window);
+    }
+
+    /// Keeps the nodes and the pools for a job that starts later.
+    pub fn book(&mut self, job: JobId, class: &'a Class, start: i64, seats: &[usize]) {
+        let (window, holder) = (Window::of(start, class.walltime), Holder::Job(job, class.reservation));
+        for (at, load) in class.demand.loads(seats) {
+            self.calendar.book(&self.berths[*at].node.name, Booking { window, holder, load });
+        }
+        self.planned.push(Planned { job, class, window });
+        self.count_later(class, window);
+    }
+
+    fn count_later(&mut self, class: &Class, window: Window) {
+        for ((time, _), running) in self.running_later.get_mut() {
+            if window.contains(*time) {
+                running.take(class);
             }
         }
-        Ok(seats.concat())
     }
 
-    /// How many of a chunk fit on a node of which the same job has already taken `own`.
-    pub fn room<'b>(
-        &self,
-        node: usize,
-        own: &Amounts,
-        volumes: &Volumes,
-        demand: &Demand,
-        chunk: &'b ChunkDemand,
-    ) -> Result<u64, Shortage<'b>> {
-        let (node, load) = &self.nodes[node];
-        match fit::room(node, &volumes.seen_from(node, load.assigned.clone() + own), chunk) {
-            wrong_node @ Err(Shortage::Property(_)) => wrong_node,
-            room => fit::admits(load, demand).and(room),
-        }
-    }
-
-    /// Loads the nodes with a placed job, and gives their names.
-    pub fn take(&mut self, class: &Class, seats: &[usize]) -> Vec<String> {
-        let demand = &class.demand;
-        self.free -= &demand.total;
-        self.running.take(class);
-        let take = |(chunk, seat): (&ChunkDemand, &usize)| {
-            let (node, load) = &mut self.nodes[*seat];
-            load.add(&chunk.amounts, demand.place.exclusive);
-            self.volumes.take(node, &chunk.amounts);
-            node.name.to_string()
-        };
-        demand.each_chunk().zip(seats).map(take).collect()
+    pub fn planned_start(&self, job: JobId) -> Option<i64> {
+        self.planned.iter().find(|it| it.job == job).map(|it| it.window.start)
     }
 }

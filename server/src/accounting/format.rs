@@ -73,6 +73,9 @@ impl Scribe {
                 );
                 writeln!(out, "{};{letter};{id};{text}", self.clock.2)
             }
+            Record::Reservation { letter, id, text } => {
+                writeln!(out, "{};{letter};{id};{text}", self.clock.2)
+            }
             Record::Configured(_) => Ok(()),
         };
         written.expect("a Vec has room");

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use imbl::OrdMap;
 use qorum_common::{attribute::Attributes, job_id::JobId};
 use qorum_proto::{Ask, Cluster, ClusterStatus, Health, Hello, Letter, NodeLoad, Reports, Stamp};
-use qorum_scheduler::UpNodes;
+use qorum_scheduler::{Promises, Scene, UpNodes};
 use qorum_state::{Answer, Digest, Event, Name, State};
 use raft::eraftpb::{Entry, HardState, Message};
 
@@ -151,8 +151,15 @@ pub struct View {
     pub position: Position,
     pub state: State,
     pub up: UpNodes,
+    pub promises: Promises,
     pub samples: Samples,
     pub loads: OrdMap<Name, NodeLoad>,
+}
+
+impl View {
+    pub fn scene(&self, now: i64) -> Scene<'_> {
+        Scene { state: &self.state, up: &self.up, promises: &self.promises, now }
+    }
 }
 
 /// What a member announces, and what its services check callers against.

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use prost::Message as _;
 use qorum_common::attribute::{job, server};
-use qorum_proto::{Ask, Command, MailSent, RaiseVersion, RouteJobs, Stamp, StartRuns, command::Kind};
+use qorum_proto::{Ask, Command, MailSent, RaiseVersion, RouteJobs, Stamp, command::Kind};
+use qorum_scheduler::{Promises, Scene, schedule};
 use qorum_state::{Digest, Event, Line, Record, State};
 use raft::ReadState;
 
@@ -22,6 +23,8 @@ use super::{
 const LONGEST_EXPIRY_INTERVAL_SECONDS: i64 = 60;
 /// As many as a failover may send twice.
 const LETTERS_AT_ONCE: usize = 16;
+/// How often reservations that have lost nodes are given others. A pass follows, for jobs that outlast their walltimes.
+const RESEAT_INTERVAL_TICKS: u64 = 30 * TICKS_PER_SECOND;
 const FIRST_CHECK_TICKS: u64 = 30 * TICKS_PER_SECOND;
 const CHECK_INTERVAL_TICKS: u64 = 600 * TICKS_PER_SECOND;
 
@@ -33,6 +36,9 @@ pub struct Office {
     pub steward: Steward,
     pub attendance: Attendance,
     pub worth_scheduling: bool,
+    promises: Promises,
+    /// At the last pass. A planned start on a node that has gone down keeps others waiting for nothing.
+    nodes_up: usize,
     /// Commands of its own that are still to be proposed.
     backlog: Vec<Kind>,
     /// The index of the last start or bulk step. The next is decided only once that is applied.
@@ -97,7 +103,12 @@ impl Office {
             self.raised_version = version;
             self.backlog.push(Kind::RaiseVersion(RaiseVersion { version }));
         }
+        if self.ticks.is_multiple_of(RESEAT_INTERVAL_TICKS) {
+            self.backlog.extend(self.scene(state, time).reseats().into_iter().map(Kind::Reseat));
+            self.worth_scheduling = true;
+        }
         if self.ticks.is_multiple_of(TICKS_PER_SECOND) {
+            self.worth_scheduling |= self.promises.are_stale(state) || self.nodes_up != self.links.up.len();
             self.backlog.extend(self.attendance.take_roll(state));
             // Raft drops the question if the membership changes under it. Asking twice is harmless.
             self.requests
@@ -119,11 +130,7 @@ impl Office {
         self.backlog.drain(..taken);
 
         if applied >= self.decided && self.backlog.is_empty() {
-            let is_worth_it = std::mem::take(&mut self.worth_scheduling);
-            let starts = is_worth_it.then(|| qorum_scheduler::schedule(state, &self.links.up));
-            let starts = starts
-                .filter(|starts| !starts.is_empty())
-                .map(|starts| Kind::StartRuns(StartRuns { starts }));
+            let starts = std::mem::take(&mut self.worth_scheduling).then(|| self.pass(state, time)).flatten();
             let bulk_step = state.has_work_due(time).then(|| Kind::ContinueBulk(Default::default()));
             let is_routing = self.routing.is_some() || std::mem::take(&mut self.worth_routing);
             let routes =
@@ -140,6 +147,16 @@ impl Office {
         if let Some(round) = self.requests.begin_round() {
             driver.confirm_leadership(self.context(round));
         }
+    }
+
+    fn scene<'a>(&'a self, state: &'a State, now: i64) -> Scene<'a> {
+        Scene { state, up: &self.links.up, promises: &self.promises, now }
+    }
+
+    fn pass(&mut self, state: &State, now: i64) -> Option<Kind> {
+        let (decisions, promises) = schedule(self.scene(state, now));
+        (self.promises, self.nodes_up) = (promises, self.links.up.len());
+        (decisions != Default::default()).then_some(Kind::StartRuns(decisions))
     }
 
     pub fn note_mailed(&mut self, through: u64) {
@@ -214,6 +231,7 @@ impl Office {
                             position,
                             state: state.clone(),
                             up,
+                            promises: self.promises.clone(),
                             samples,
                             loads: self.links.loads.clone(),
                         })

@@ -6,12 +6,11 @@ use bstr::ByteSlice;
 use bytes::Bytes;
 use jiff::{Timestamp, tz::TimeZone};
 use qorum_common::{
-    attribute::{Attribute, Entry, Kind, Object, job},
+    attribute::{Attribute, Entry, Object, job},
     duration::Seconds,
     exit_status,
     job_id::JobId,
-    limits,
-    resource::{self, Resource},
+    limits, resource,
     size::Size,
 };
 use qorum_proto::{FinishedJob, Sample, Usage};
@@ -29,6 +28,8 @@ pub struct Live<'a> {
     pub sample: Option<&'a Sample>,
     /// For an array's subjobs, and for dependencies.
     pub state: Option<&'a State>,
+    /// Why it waits.
+    pub cause: Option<&'a str>,
 }
 
 impl Live<'_> {
@@ -42,7 +43,7 @@ impl Live<'_> {
     }
 }
 
-/// Everything but `job_state`, `Variable_List`, and the comment of a job that waits.
+/// Everything but `job_state` and `Variable_List`.
 pub fn describe(server: &str, job: &Job, live: Live, row: &mut Row) {
     let mut host: &[u8] = b"";
     let mut comment = None;
@@ -106,9 +107,19 @@ pub fn describe(server: &str, job: &Job, live: Live, row: &mut Row) {
     row.integer(job::EXIT_STATUS, exit_status.map(i64::from));
     row.integer(job::OBITTIME, ending.filter(|_| exit_status.is_some()).map(|ending| ending.at));
     row.integer(job::HISTORY_TIMESTAMP, ending.map(|ending| ending.at));
-    if comment.is_some() || !matches!(job.state(), JobState::Queued | JobState::Held | JobState::Waiting) {
-        row.display(job::COMMENT, story(job, comment));
+    match (comment, live.cause) {
+        (None, Some(cause)) => row.text(job::COMMENT, cause),
+        // Why it was queued again does not say why it waits now.
+        (Some(_), Some(cause)) if job.has_started() && !job.held => {
+            row.display(job::COMMENT, format_args!("{}; {cause}", story(job, comment)))
+        }
+        (None, None) if is_waiting(job) => {}
+        _ => row.display(job::COMMENT, story(job, comment)),
     }
+}
+
+pub fn is_waiting(job: &Job) -> bool {
+    matches!(job.state(), JobState::Queued | JobState::Held | JobState::Waiting)
 }
 
 /// What a live job still waits for, and what waits for it, as far as one `depend` could name.
@@ -217,28 +228,9 @@ fn describe_run(job: &Job, execution: &Execution, usage: Option<&Usage>, row: &m
     }
 }
 
-fn exec_vnode(job: &Job, execution: &Execution) -> impl Display {
+fn exec_vnode<'a>(job: &'a Job, execution: &'a Execution) -> impl Display {
     joined("+", || {
-        execution.seats.iter().zip(job.class.demand.each_chunk()).map(|(seat, chunk)| {
-            fmt::from_fn(move |f| {
-                write!(f, "({}", seat.node)?;
-                for (resource, amount) in chunk.amounts.iter() {
-                    if amount > 0 || resource.name == resource::NCPUS {
-                        write!(f, ":{}={}", resource.name, assigned(resource, amount))?;
-                    }
-                }
-                f.write_str(")")
-            })
-        })
-    })
-}
-
-/// PBS shows what is assigned of a node's sizes in kilobytes.
-pub fn assigned(resource: &Resource, amount: u64) -> impl Display {
-    fmt::from_fn(move |f| match resource.kind {
-        Kind::Size => Size::in_kb(amount).fmt(f),
-        Kind::Float => resource.show_amount(amount).fmt(f),
-        _ => amount.fmt(f),
+        execution.seats.iter().zip(job.class.demand.each_chunk()).map(|(seat, chunk)| chunk.on(&seat.node))
     })
 }
 

@@ -3,14 +3,17 @@
 use std::collections::HashMap;
 
 use anyhow::Result;
-use qorum_common::attribute::{Attribute, Object, Privilege, entries, job};
+use qorum_common::{
+    attribute::{Attribute, Object, Privilege, entries, job},
+    clock,
+};
 use qorum_proto::Query;
-use qorum_scheduler::Explainer;
+use qorum_scheduler::{Explainer, Forecast, Scene};
 use qorum_state::{Actor, Digest, JobState, Shelf};
 
 use super::{
     Stop,
-    describe::{Live, describe},
+    describe::{Live, describe, is_waiting},
     filter::Filters,
     pages::Pages,
     row::Row,
@@ -35,7 +38,10 @@ pub struct JobRows<'a> {
 struct Sources<'a> {
     view: &'a View,
     store: &'a Store,
+    scene: Scene<'a>,
     explainer: Explainer<'a>,
+    /// Only for a query that names the estimate, and then only once it is needed.
+    forecast: Option<Option<Forecast>>,
     environments: HashMap<Digest, bytes::Bytes>,
     environment_bytes: usize,
     variables: Vec<u8>,
@@ -50,6 +56,7 @@ impl<'a> JobRows<'a> {
                 Row::new(Object::Job, |attribute| attribute.reader <= reader && wanted(attribute))
             })
         };
+        let scene = view.scene(clock::now());
         Ok(Self {
             shown: rows(&|attribute| {
                 (query.all_fields && attribute.key != job::STORY)
@@ -61,7 +68,9 @@ impl<'a> JobRows<'a> {
             sources: Sources {
                 view,
                 store,
-                explainer: Explainer::new(&view.state, &view.up),
+                scene,
+                explainer: Explainer::new(scene),
+                forecast: query.fields.contains(&job::ESTIMATED_START.0.into()).then_some(None),
                 environments: HashMap::new(),
                 environment_bytes: 0,
                 variables: Vec::new(),
@@ -97,14 +106,19 @@ impl Sources<'_> {
         let (job_state, environment) = match found {
             Found::Record(job) => {
                 let sample = job.ending.is_none().then(|| self.view.samples.of(job)).flatten();
-                let live = Live { sample: sample.as_ref(), state: job.ending.is_none().then_some(state) };
-                describe(state.name(), job, live, row);
-                if matches!(job.state(), JobState::Queued | JobState::Held | JobState::Waiting)
-                    && row.wants(job::COMMENT)
-                    && job.attributes.get(job::COMMENT).is_none()
-                {
-                    row.text(job::COMMENT, self.explainer.comment(job));
+                if row.wants(job::ESTIMATED_START) && job.waiting_count() > 0 && job.ending.is_none() {
+                    let start = match &mut self.forecast {
+                        Some(forecast) => {
+                            forecast.get_or_insert_with(|| Forecast::new(self.scene)).estimate(job).start
+                        }
+                        None => self.explainer.planned_start(job),
+                    };
+                    row.integer(job::ESTIMATED_START, start);
                 }
+                let cause = (row.wants(job::COMMENT) && is_waiting(job)).then(|| self.explainer.comment(job));
+                let live =
+                    Live { sample: sample.as_ref(), state: job.ending.is_none().then_some(state), cause };
+                describe(state.name(), job, live, row);
                 (live.state(job), job.environment)
             }
             Found::Archived(_, job) => {

@@ -7,6 +7,7 @@ mod jobs;
 mod objects;
 mod pages;
 mod precursors;
+mod reservations;
 mod row;
 
 use bytes::Bytes;

@@ -1,21 +1,23 @@
-//! The rows of queues, nodes, resources and the server.
+//! The rows of queues, nodes, reservations, resources and the server.
+
+use std::collections::BTreeMap;
 
 use qorum_common::{
     PBS_VERSION,
     attribute::{Entry, Key, Object, node, queue, sched, server},
-    error,
+    clock, error,
     job_id::names_server,
     resource,
     size::Size,
 };
 use qorum_proto::{Query, Refusal};
-use qorum_state::{Entity, JobState, Node, SCHEDULER, State};
+use qorum_state::{Entity, JobState, Node, SCHEDULER, State, Window};
 
 use super::{
     Stop,
-    describe::assigned,
     filter::Filters,
     pages::Pages,
+    reservations,
     row::{Row, joined},
 };
 use crate::head::View;
@@ -34,11 +36,18 @@ pub fn list(view: &View, host: &str, query: &Query, pages: &mut Pages) -> Result
             pages.refusals.add(position, refusal);
             Vec::new()
         });
-        for name in names {
+        for mut name in names {
+            let id;
             row.clear();
             match object {
                 Object::Node => describe_node(view, &state.nodes[name], &mut row),
                 Object::Resource => row.stored(state.resources[name].iter()),
+                Object::Reservation => {
+                    let reservation = state.reservation(name)?;
+                    reservations::describe(view, reservation, &mut row);
+                    id = reservation.id(state);
+                    name = &id;
+                }
                 Object::Sched => {
                     row.stored(state.sched.iter());
                     row.text(sched::SCHEDULING, state.setting(server::SCHEDULING).unwrap_or_default());
@@ -87,6 +96,8 @@ fn names<'a>(state: &'a State, object: Object, operand: &'a str) -> Result<Vec<&
             }
             _ => Err(state.catalogue.unknown(name, "")),
         },
+        (Object::Reservation, "") => Ok(state.reservations.iter().map(|it| &*it.class.queue).collect()),
+        (Object::Reservation, id) => Ok(vec![&state.reservation(id)?.class.queue]),
         (Object::Sched, "" | SCHEDULER) => Ok(vec![SCHEDULER]),
         (Object::Sched, _) => Err(error::UNSUPPORTED.because(format!("there is one scheduler, {SCHEDULER}"))),
         (Object::Queue, "") => Ok(state.queues.keys().map(|name| &**name).collect()),
@@ -134,6 +145,8 @@ fn describe_node(view: &View, node: &Node, row: &mut Row) {
     let own = own.filter(|entry| entry.key != node::COMMENT || ailment.is_none());
     row.stored(own.chain(ailment).chain(node.available.iter()));
     let is_up = view.up.contains_key(&node.name);
+    let booked = |window| view.state.reservations_on(&node.name, window);
+    let is_reserved = booked(Window::of(clock::now(), Some(1))).any(|it| it.class.demand.place.exclusive);
     let states = [
         (node.facts.is_none(), "state-unknown"),
         (!is_up, "down"),
@@ -145,6 +158,7 @@ fn describe_node(view: &View, node: &Node, row: &mut Row) {
                 && node.load.assigned.ncpus() >= node.capacity.ncpus(),
             "job-busy",
         ),
+        (is_reserved, "resv-exclusive"),
     ];
     match states.iter().any(|(holds, _)| *holds) {
         true => row.display(
@@ -171,10 +185,17 @@ fn describe_node(view: &View, node: &Node, row: &mut Row) {
         let suspended = states.filter(|state| *state == JobState::Suspended).count() as i64;
         row.integer(node::SUSPENDED_JOBS, (suspended > 0).then_some(suspended));
     }
+    let reservations: BTreeMap<u64, _> = booked(Window::of(0, None)).map(|it| (it.number, it)).collect();
+    if !reservations.is_empty() {
+        row.display(node::BOOKED, joined(", ", || reservations.values().map(|it| it.id(&view.state))));
+    }
     row.integer(node::LAST_USED, node.last_used);
     if !node.jobs.is_empty() {
-        let cpus =
-            || node.jobs.iter().flat_map(|(id, ncpus)| std::iter::repeat_n(id, (*ncpus as usize).max(1)));
+        let cpus = || {
+            node.jobs
+                .iter()
+                .flat_map(|(id, it)| std::iter::repeat_n(id, (it.load.assigned.ncpus() as usize).max(1)))
+        };
         let server = view.state.name();
         row.display(
             node::JOBS,
@@ -184,7 +205,7 @@ fn describe_node(view: &View, node: &Node, row: &mut Row) {
     for (resource, known, amount) in (node.capacity.clone() + &node.load.assigned).beside(&node.load.assigned)
     {
         if known > 0 || [resource::NCPUS, resource::MEM].contains(&&*resource.name) {
-            row.resource(node::RESOURCES_ASSIGNED, &resource.name, assigned(resource, amount));
+            row.resource(node::RESOURCES_ASSIGNED, &resource.name, resource.show_assigned(amount));
         }
     }
 }

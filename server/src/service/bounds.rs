@@ -26,7 +26,7 @@ pub fn within_limits(body: Body) -> Result<Body, Refusal> {
         })
     };
     let checked = match &body {
-        Body::Submit(submit) => {
+        Body::Submit(submit) | Body::Trial(submit) => {
             let program = submit.program.as_ref();
             let script = program.map_or(0, |program| {
                 program.script.len() + program.arguments.iter().map(Bytes::len).sum::<usize>()
@@ -67,6 +67,11 @@ pub fn within_limits(body: Body) -> Result<Body, Refusal> {
         }
         Body::Administer(order) => check("bytes", order.encoded_len(), limits::SETTINGS_BYTES),
         Body::Report(_) | Body::QuotaOf(_) | Body::Arrival(_) => Ok(()),
+        Body::Inquiry(inquiry) => check("bytes", inquiry.encoded_len(), limits::NOTICE_BYTES),
+        Body::Cancel(id) => check("bytes of name", id.len(), limits::NOTICE_BYTES),
+        Body::Reserve(reserve) => {
+            settings(&reserve.settings).and(check("bytes", reserve.encoded_len(), 2 * limits::SETTINGS_BYTES))
+        }
         Body::Consult(consult) => check("bytes", consult.encoded_len(), limits::SETTINGS),
         Body::Manage(manage) => {
             check("names", manage.names.len(), limits::OPERANDS).and(settings(&manage.settings))

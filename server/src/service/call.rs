@@ -60,7 +60,7 @@ impl Service {
         tracing::debug!(user = caller.user, host = caller.host, id = request.id, "a request");
         match &request.body {
             // A peer's root may look, as anyone may.
-            Some(Body::Query(_)) if from_peer && (caller.root || caller.user == "root") => {
+            Some(Body::Query(_)) if from_peer && caller.is_root() => {
                 (caller.user, caller.root) = ("nobody".into(), false)
             }
             Some(Body::Query(_) | Body::Submit(_) | Body::ChangeJobs(_) | Body::Arrival(_)) if from_peer => {}
@@ -88,20 +88,7 @@ impl Service {
     ) -> Result<Streamed<EncodedReply>, Status> {
         let (body, waybill) = match request.body {
             Some(Body::Arrival(Arrival { waybill, submit })) if caller.from_peer => {
-                // No `qsub` is there to add this server's default arguments.
-                let defaults = self
-                    .handle
-                    .standing
-                    .borrow()
-                    .attributes
-                    .text(server::DEFAULT_QSUB_ARGUMENTS)
-                    .map(String::from);
-                (
-                    submit.map(|submit| {
-                        Body::Submit(Submit { defaults: defaults.unwrap_or_default(), ..submit })
-                    }),
-                    waybill,
-                )
+                (submit.map(Body::Submit), waybill)
             }
             body => (body, None),
         };
@@ -131,7 +118,18 @@ impl Service {
                 let refusal = self.consult(&self.handle.read().await?.state, &caller, consult).err();
                 return Ok(self.only(Reply { refusals: refusal.into_iter().collect(), ..Reply::default() }));
             }
+            // No `qsub` is there to add this server's default arguments to an arrival.
+            Ok(Body::Submit(submit) | Body::Trial(submit))
+                if waybill.is_none()
+                    && let Some(refusal) = self.lacking_defaults(&submit) =>
+            {
+                Err(refusal)
+            }
             Ok(Body::Submit(submit)) => self.submission(submit, request.age_seconds)?,
+            Ok(Body::Trial(submit)) => return self.try_out(caller, submit).await,
+            Ok(Body::Inquiry(inquiry)) => return self.inquire(caller, inquiry).await,
+            Ok(Body::Reserve(reserve)) => Ok(ask::Kind::Reserve(reserve)),
+            Ok(Body::Cancel(id)) => Ok(ask::Kind::Cancel(id)),
             Ok(Body::ChangeJobs(change)) => {
                 Ok(ask::Kind::ChangeJobs(ChangeJobs { precursors: Vec::new(), ..change }))
             }
@@ -166,7 +164,7 @@ impl Service {
     }
 
     /// Does what needs more than the state, short of history.
-    async fn prepared(
+    pub(super) async fn prepared(
         &self,
         caller: &mut Caller,
         mut kind: ask::Kind,
@@ -182,7 +180,7 @@ impl Service {
             return Ok(Err(refusal));
         }
         match &mut kind {
-            ask::Kind::Submission(_) => {}
+            ask::Kind::Submission(_) | ask::Kind::Reserve(_) => {}
             ask::Kind::ChangeJobs(ChangeJobs { jobs, action: Some(action), .. }) => match &mut action.kind {
                 Some(job_action::Kind::Destination(_) | job_action::Kind::SwapWith(_)) => {}
                 Some(job_action::Kind::Run(run)) => {
@@ -201,12 +199,18 @@ impl Service {
         Box::pin(tokio_stream::once(Ok(EncodedReply { reply: reply.encode_to_vec().into() })))
     }
 
-    fn submission(
+    fn lacking_defaults(&self, submit: &Submit) -> Option<Refusal> {
+        let standing = self.handle.standing.borrow();
+        let wanted = standing.attributes.text(server::DEFAULT_QSUB_ARGUMENTS);
+        wanted.filter(|wanted| *wanted != submit.defaults).map(|wanted| error::LACKS_DEFAULTS.because(wanted))
+    }
+
+    pub(super) fn submission(
         &self,
         submit: Submit,
         age_seconds: u32,
     ) -> Result<Result<ask::Kind, Refusal>, Unavailable> {
-        let Submit { destination, settings, program, environment, workdir, defaults } = submit;
+        let Submit { destination, settings, program, environment, workdir, .. } = submit;
         let program = Bytes::from(program.unwrap_or_default().encode_to_vec());
         let Standing { leading, could_hand_over, majority_lacks_room, .. } = *self.handle.standing.borrow();
         let space = &self.disk.space;
@@ -218,11 +222,6 @@ impl Service {
             || (is_full && !majority_lacks_room && could_hand_over && !space.has_room_for_job(0))
         {
             return Err(Unavailable { knows_leader: leading, may_take_effect: false });
-        }
-        let wanted = self.handle.standing.borrow().attributes.clone();
-        if let Some(wanted) = wanted.text(server::DEFAULT_QSUB_ARGUMENTS).filter(|wanted| *wanted != defaults)
-        {
-            return Ok(Err(error::LACKS_DEFAULTS.because(wanted)));
         }
         if is_full || majority_lacks_room {
             let [free, reserve] =
@@ -249,6 +248,7 @@ impl Service {
 
     async fn change(&self, ask: Ask, reply: &mut Reply) -> Result<(), Status> {
         let (jobs, action) = match &ask.kind {
+            Some(ask::Kind::Reserve(_)) => return self.reserve(ask, reply).await,
             Some(ask::Kind::ChangeJobs(change)) => {
                 (change.jobs.clone(), change.action.as_ref().and_then(|action| action.kind.as_ref()))
             }
@@ -257,8 +257,8 @@ impl Service {
         let is_elsewhere = |queue: &str| {
             queue.split_once('@').is_some_and(|(_, server)| !names_server(server, &self.handle.name))
         };
-        let leaving = matches!(action, Some(job_action::Kind::Destination(queue)) if is_elsewhere(queue))
-            .then(|| jobs.clone());
+        let is_leaving = matches!(action, Some(job_action::Kind::Destination(queue)) if is_elsewhere(queue));
+        let jobs = Arc::new(jobs);
         match self.ask_knowing_history(ask).await? {
             Answer::Submitted { sequence, is_array } => {
                 reply.job = JobId::whole(sequence).text(is_array, &self.handle.name)
@@ -266,16 +266,14 @@ impl Service {
             Answer::Done(refusals) if refusals.iter().any(listing::is_of_unknown_operand) => {
                 let uncertain = |why| Unavailable { may_take_effect: true, ..why };
                 let (view, disk) = (self.handle.read().await.map_err(uncertain)?, Arc::clone(&self.disk));
+                let jobs = Arc::clone(&jobs);
                 let refine =
                     move || listing::tell_finished_from_unknown(&view.state, &disk.store, &jobs, &refusals);
                 reply.refusals = blocking(refine).await?;
             }
             Answer::Done(refusals) => reply.refusals = refusals.to_vec(),
         }
-        match leaving {
-            Some(jobs) => self.await_moves(&jobs, reply).await,
-            None => Ok(()),
-        }
+        if is_leaving { self.await_moves(&jobs, reply).await } else { Ok(()) }
     }
 
     /// It looks again as long as a job that it names finishes between the look and the change.
@@ -352,7 +350,7 @@ impl Service {
     }
 }
 
-async fn blocking<T: Send + 'static>(
+pub(super) async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> anyhow::Result<T> + Send + 'static,
 ) -> Result<T, Status> {
     let done = tokio::task::spawn_blocking(work).await.map_err(anyhow::Error::from).flatten();

@@ -3,7 +3,6 @@
 use std::{
     collections::BTreeSet,
     convert::Infallible,
-    hash::{BuildHasher, RandomState},
     sync::Arc,
     time::{Duration, Instant},
 };
@@ -14,6 +13,7 @@ use qorum_common::{
     attribute::job,
     error, heads,
     job_id::{JobId, JobRef},
+    random,
 };
 use qorum_proto::{
     Arrival, Ask, Forwarded, Peer, Program, Reply, Request, Settlement, Submit, ask, request::Body,
@@ -33,10 +33,6 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 /// Less than a command waits for an answer.
 const QMOVE_PATIENCE: Duration = Duration::from_secs(15);
 const QMOVE_PAUSE: Duration = Duration::from_millis(5);
-
-fn random() -> u64 {
-    RandomState::new().hash_one(())
-}
 
 impl Service {
     /// One task for each peer, so that one that is down holds up no other.

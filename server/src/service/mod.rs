@@ -12,12 +12,14 @@ mod embassy;
 mod enrolment;
 mod filter;
 mod forwarding;
+mod inquiries;
 mod link;
 mod metered;
 mod peers;
 mod pieces;
 mod placing;
 mod port;
+mod reserving;
 mod shares;
 
 use std::{

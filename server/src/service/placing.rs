@@ -1,7 +1,7 @@
 //! Chooses the nodes for `qrun`, since only the leader knows which are up.
 
 use qorum_common::{
-    error,
+    clock, error,
     job_id::{JobId, JobRef},
     quoted,
     resource::Role,
@@ -18,8 +18,7 @@ pub fn fill(view: &View, job: Option<&String>, run: &mut Run) {
     let id =
         named.map(|named| JobId { sequence: named.sequence, index: named.subjobs.map(|named| named.at(0)) });
     let nodes = id.and_then(|id| view.state.candidate(id)).map(|(job, _)| match run.vnodes.as_str() {
-        "" => qorum_scheduler::place_now(&view.state, &view.up, &job.class)
-            .map_err(|why| error::NO_ROOM.because(why)),
+        "" => view.scene(clock::now()).place_now(&job.class).map_err(|why| error::NO_ROOM.because(why)),
         vnodes => chosen(view, &job.class, vnodes),
     });
     (run.nodes, run.obstacle) = nodes

@@ -15,9 +15,8 @@ fn is_host(pattern: &str, host: &str) -> bool {
     }
 }
 
-/// A list that is not enabled admits all. Otherwise the entry that fits most closely decides, by its name and
-/// then its host, and one that keeps out wins a tie.
-fn admits(attributes: &Attributes, enable: Key, list: Key, fits: impl Fn(&str) -> bool) -> bool {
+/// The entry that fits most closely decides, by its name and then its host, and one that keeps out wins a tie.
+fn lists(attributes: &Attributes, list: Key, fits: impl Fn(&str) -> bool) -> bool {
     let entries = attributes.text(list).into_iter().flat_map(|list| list.split(','));
     let entries =
         entries.map(|entry| (entry.strip_prefix(['+', '-']).unwrap_or(entry), entry.starts_with('-')));
@@ -26,25 +25,35 @@ fn admits(attributes: &Attributes, enable: Key, list: Key, fits: impl Fn(&str) -
         let (name, host) = entry.split_once('@').unwrap_or((entry, ""));
         [name, host].map(|part| part.trim_start_matches('*').len())
     };
-    let closest = || fitting.max_by_key(|(entry, keeps_out)| (closeness(entry), *keeps_out));
-    !attributes.is_true(enable) || closest().is_some_and(|(_, keeps_out)| !keeps_out)
+    fitting
+        .max_by_key(|(entry, keeps_out)| (closeness(entry), *keeps_out))
+        .is_some_and(|(_, keeps_out)| !keeps_out)
 }
 
-fn admits_host(attributes: &Attributes, host: &str) -> bool {
-    admits(attributes, policy::ACL_HOST_ENABLE, policy::ACL_HOSTS, |entry| is_host(entry, host))
-}
-
-fn admits_user(attributes: &Attributes, user: &str, host: &str) -> bool {
-    admits(attributes, policy::ACL_USER_ENABLE, policy::ACL_USERS, |entry| {
+pub(crate) fn lists_user(attributes: &Attributes, list: Key, user: &str, host: &str) -> bool {
+    lists(attributes, list, |entry| {
         let (name, pattern) = entry.split_once('@').unwrap_or((entry, "*"));
         (name == user || name == "*") && is_host(pattern, host)
     })
 }
 
-fn admits_groups(attributes: &Attributes, groups: &str) -> bool {
-    admits(attributes, policy::ACL_GROUP_ENABLE, policy::ACL_GROUPS, |entry| {
-        groups.split(',').any(|group| group == entry)
-    })
+/// A list, and the switch without which it admits all.
+type Acl = (Key, Key);
+const HOSTS: Acl = (policy::ACL_HOSTS, policy::ACL_HOST_ENABLE);
+const USERS: Acl = (policy::ACL_USERS, policy::ACL_USER_ENABLE);
+const GROUPS: Acl = (policy::ACL_GROUPS, policy::ACL_GROUP_ENABLE);
+
+fn admits_host(attributes: &Attributes, (list, enable): Acl, host: &str) -> bool {
+    !attributes.is_true(enable) || lists(attributes, list, |entry| is_host(entry, host))
+}
+
+fn admits_user(attributes: &Attributes, (list, enable): Acl, user: &str, host: &str) -> bool {
+    !attributes.is_true(enable) || lists_user(attributes, list, user, host)
+}
+
+fn admits_groups(attributes: &Attributes, (list, enable): Acl, groups: &str) -> bool {
+    !attributes.is_true(enable)
+        || lists(attributes, list, |entry| groups.split(',').any(|group| group == entry))
 }
 
 pub(crate) fn check_queue(
@@ -54,11 +63,11 @@ pub(crate) fn check_queue(
     host: &str,
     groups: &str,
 ) -> Result<(), Refusal> {
-    let (error, list) = if !admits_host(queue, host) {
+    let (error, list) = if !admits_host(queue, HOSTS, host) {
         (error::BAD_HOST, format!("acl_hosts of queue {name} does not admit {host}"))
-    } else if !admits_user(queue, user, host) {
+    } else if !admits_user(queue, USERS, user, host) {
         (error::UNAUTHORIZED, format!("acl_users of queue {name} does not admit {user}"))
-    } else if !admits_groups(queue, groups) {
+    } else if !admits_groups(queue, GROUPS, groups) {
         (error::UNAUTHORIZED, format!("acl_groups of queue {name} admits none of the groups of {user}"))
     } else {
         return Ok(());
@@ -80,13 +89,13 @@ impl State {
 
     /// For every request of a command. The lists never lock out a manager.
     pub fn may_call(&self, caller: &Caller) -> Result<(), Refusal> {
-        if caller.from_peer && (caller.root || caller.user == "root") {
+        if caller.from_peer && caller.is_root() {
             return Err(error::BAD_USER.because("a peer cannot act for root"));
         }
         let is_passed_node = caller.on_node && self.attributes.is_true(server::ACL_NODES_ENABLE);
-        let refusal = if !is_passed_node && !admits_host(&self.attributes, &caller.host) {
+        let refusal = if !is_passed_node && !admits_host(&self.attributes, HOSTS, &caller.host) {
             error::BAD_HOST.because(format!("the server's acl_hosts does not admit {}", caller.host))
-        } else if !admits_user(&self.attributes, &caller.user, &caller.host) {
+        } else if !admits_user(&self.attributes, USERS, &caller.user, &caller.host) {
             error::UNAUTHORIZED.because(format!("the server's acl_users does not admit {}", caller.user))
         } else {
             return Ok(());
@@ -108,19 +117,37 @@ impl State {
     }
 
     pub(crate) fn may_submit(&self, caller: &Caller) -> Result<(), Refusal> {
-        if !admits_groups(&self.attributes, &caller.groups) {
+        if !admits_groups(&self.attributes, GROUPS, &caller.groups) {
             return Err(error::UNAUTHORIZED.because("the server's acl_groups admits none of your groups"));
         }
-        // A node runs a job by its user's name, whatever uid the name had where it was submitted.
-        if (caller.root || caller.user == "root")
-            && !caller.administrator
-            && !self.lists(server::ACL_ROOTS, caller)
-        {
+        if caller.is_root() && !caller.administrator && !self.lists(server::ACL_ROOTS, caller) {
             return Err(
                 error::BAD_USER.because("root may submit only on a head, or where acl_roots allows it")
             );
         }
         Ok(())
+    }
+
+    /// The lists never lock out a manager.
+    pub(crate) fn may_reserve(&self, caller: &Caller) -> Result<(), Refusal> {
+        let (attributes, Caller { user, host, groups, .. }) = (&self.attributes, caller);
+        let privilege = self.privilege(caller);
+        let (error, advice) = if privilege == Privilege::Manager {
+            return Ok(());
+        } else if attributes.get(server::RESERVATIONS) == Some(b"False") && privilege < Privilege::Operator {
+            (error::MAY_NOT_RESERVE, "the server's resv_enable is off".into())
+        } else if !admits_host(attributes, (server::ACL_RESV_HOSTS, server::ACL_RESV_HOST_ENABLE), host) {
+            (error::HOST_MAY_NOT_RESERVE, format!("acl_resv_hosts does not admit {host}"))
+        } else if !admits_groups(attributes, (server::ACL_RESV_GROUPS, server::ACL_RESV_GROUP_ENABLE), groups)
+        {
+            (error::GROUP_MAY_NOT_RESERVE, "acl_resv_groups admits none of your groups".into())
+        } else if !admits_user(attributes, (server::ACL_RESV_USERS, server::ACL_RESV_USER_ENABLE), user, host)
+        {
+            (error::MAY_NOT_RESERVE, format!("acl_resv_users does not admit {user}"))
+        } else {
+            return self.may_submit(caller);
+        };
+        Err(error.because(advice))
     }
 
     /// A wildcard never covers a compute node, where a job that became root could claim any name. Nothing

@@ -200,6 +200,9 @@ impl State {
             check_timing(change, running)?;
             set(change, actor.caller, privilege, &mut attributes)?;
         }
+        if changes_any(&[job::QOS]) {
+            self.check_qos(actor.caller, &attributes)?;
+        }
         let is_array = old.array.is_some() || old.id.index.is_some();
         check_and_expand(&mut attributes, &old.class.user, old.id.sequence, is_array, self.name())?;
 
@@ -212,7 +215,7 @@ impl State {
                 .into_iter()
                 .for_each(|groups| attributes.set(job::OWNERS_GROUPS, groups));
             job.class = self.class_of(user, queue, &attributes)?;
-        } else if changes_request || changes_any(&[job::PRIORITY, job::PROJECT]) {
+        } else if changes_request || changes_any(&[job::PRIORITY, job::PROJECT, job::ACCOUNT, job::QOS]) {
             if changes_request {
                 self.rules(&queue).check_limits(&attributes)?;
                 attributes = with_walltime_asked(&attributes);

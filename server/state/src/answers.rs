@@ -14,10 +14,8 @@ pub const OLDEST_RETRY_SECONDS: u32 = 300;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Answer {
-    Submitted {
-        sequence: u64,
-        is_array: bool,
-    },
+    /// A job, or a reservation that is confirmed.
+    Submitted { sequence: u64, is_array: bool },
     /// Whatever these do not name was done.
     Done(Arc<[Refusal]>),
 }

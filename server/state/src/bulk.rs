@@ -87,13 +87,20 @@ impl State {
         self.has_bulk_in_progress()
             || !self.ties.news.is_empty()
             || self.jobs.due(now).is_some()
+            || self.reservations.next_turn().is_some_and(|turn| turn <= now)
             || self.outbox.has_digests_due(now)
             || self.peers.has_pause_over(now)
+    }
+
+    /// When a job's `Execution_Time` comes next, or a reservation's start or end.
+    pub fn next_appointment(&self) -> Option<i64> {
+        self.jobs.next_due().into_iter().chain(self.reservations.next_turn()).min()
     }
 
     /// This follows every command. Dependents wait for a deletion to end, which may name them too.
     pub(crate) fn do_what_is_due(&mut self, events: &mut Vec<Event>) {
         self.wake_those_due();
+        self.turn_reservations(events);
         if self.bulks.is_empty() {
             self.spread_news(events);
             if self.ties.news.is_empty() {

@@ -1,6 +1,6 @@
 //! What a job needs of the nodes, its queue and the server, in the form that the fit function reads.
 
-use std::{cmp::Reverse, fmt};
+use std::{cmp::Reverse, collections::BTreeMap, fmt};
 
 use bstr::ByteSlice;
 use qorum_common::{
@@ -11,7 +11,7 @@ use qorum_common::{
     select::{Chunk, Select},
 };
 
-use crate::{Amounts, Name, State, routing};
+use crate::{Amounts, Load, Name, State, routing};
 
 /// A value that is asked for and not counted.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -66,6 +66,19 @@ pub struct ChunkDemand {
 }
 
 impl ChunkDemand {
+    /// As in `exec_vnode`.
+    pub fn on<'a>(&'a self, node: &'a str) -> impl fmt::Display {
+        fmt::from_fn(move |f| {
+            write!(f, "({node}")?;
+            for (resource, amount) in self.amounts.iter() {
+                if amount > 0 || resource.name == resource::NCPUS {
+                    write!(f, ":{}={}", resource.name, resource.show_assigned(amount))?;
+                }
+            }
+            f.write_str(")")
+        })
+    }
+
     fn new(chunk: &Chunk, catalogue: &Catalogue) -> Self {
         let with_role = |role| chunk.resources.iter().filter(move |(resource, _)| resource.role == role);
         let amounts: Amounts = with_role(Role::Consumed)
@@ -135,6 +148,15 @@ impl Demand {
         self.chunks.iter().map(|chunk| u64::from(chunk.count)).sum()
     }
 
+    /// What it takes of each of its nodes, given one for each chunk.
+    pub fn loads<K: Ord>(&self, seats: impl IntoIterator<Item = K>) -> BTreeMap<K, Load> {
+        let mut loads = BTreeMap::<K, Load>::new();
+        for (chunk, seat) in self.each_chunk().zip(seats) {
+            loads.entry(seat).or_default().add(&chunk.amounts, self.place.exclusive);
+        }
+        loads
+    }
+
     /// The whole job as one chunk, which is what `place=pack` needs of a node.
     pub fn packed(&self) -> ChunkDemand {
         let mut properties: Vec<_> = self.chunks.iter().flat_map(|chunk| chunk.properties.clone()).collect();
@@ -153,6 +175,11 @@ pub struct Class {
     pub priority: Reverse<i64>,
     pub group: Name,
     pub project: Name,
+    pub account: Name,
+    pub qos: Name,
+    pub is_interactive: bool,
+    /// The number of the reservation that its queue belongs to.
+    pub reservation: Option<u64>,
     /// Its queue is a routing queue.
     pub is_routing: bool,
     pub walltime: Option<u64>,
@@ -170,7 +197,11 @@ impl Class {
                 .or(usual_project().map(str::as_bytes))?
                 .to_str_lossy()
                 .into(),
-            is_routing: routing::is_routing(state.queues.get(&queue)?),
+            account: attributes.get(job::ACCOUNT).map(|name| name.to_str_lossy().into()).unwrap_or_default(),
+            qos: attributes.text(job::QOS).map(Name::from).unwrap_or_default(),
+            is_interactive: attributes.is_true(job::INTERACTIVE),
+            reservation: state.reservations.of_queue(&queue).map(|reservation| reservation.number),
+            is_routing: state.queues.get(&queue).is_some_and(routing::is_routing),
             user,
             queue,
             priority: Reverse(attributes.integer(job::PRIORITY).unwrap_or(0)),

@@ -14,7 +14,7 @@ use crate::{Ending, Event, Job, Name, Record, State};
 /// Launches in a row that may fail before the job is held.
 const LAUNCH_ATTEMPTS: u32 = 5;
 /// A job that takes down every node it runs on is held after so many runs.
-const RUN_ATTEMPTS: u32 = 20;
+pub const RUN_ATTEMPTS: u32 = 20;
 const NOTE_BYTES: usize = 16 << 10;
 
 pub(crate) fn lost(note: String) -> End {

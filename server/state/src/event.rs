@@ -95,6 +95,12 @@ pub enum Record {
         is_array: bool,
         text: String,
     },
+    /// The same for a reservation, by its whole id.
+    Reservation {
+        letter: char,
+        id: String,
+        text: String,
+    },
     /// Who changed what with `qmgr`.
     Configured(String),
 }

@@ -23,8 +23,21 @@ pub struct Execution {
     /// Known only for a run with sisters, which are stopped then, and whose loss no longer matters.
     pub has_script_ended: bool,
     pub pace: Pace,
+    /// Its charge for each second that it is not suspended, in thousandths.
+    pub rate: u64,
+    /// How long earlier suspensions lasted, and when the present one began.
+    pub paused_seconds: i64,
+    pub paused_since: i64,
     /// The latest signals and messages, kept for a node that has yet to hear of them.
     pub notices: Vector<Notice>,
+}
+
+impl Execution {
+    /// How much of its walltime it has used.
+    pub fn seconds_by(&self, now: i64) -> u64 {
+        let until = if self.pace == Pace::Running { now } else { self.paused_since };
+        (until - self.started - self.paused_seconds).max(0) as u64
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -10,7 +10,9 @@ use qorum_common::{
 };
 use qorum_proto::{Quota, Refusal};
 
-use crate::{Actor, Class, Event, JobState, Record, State, bulk::Target};
+use crate::{
+    Actor, Class, Event, Job, JobState, Node, Record, Reservation, State, Window, bulk::Target, fit,
+};
 
 const WINDOW_SECONDS: i64 = 30 * 86_400;
 const USUAL_COUNT: i64 = 20;
@@ -65,6 +67,7 @@ impl State {
             (old.saturating_add(seconds).to_string().parse().ok()).filter(|_| seconds > 0).ok_or_else(
                 || error::ILLEGAL_VALUE.because("give a second at the least, and less than 68 years"),
             )?;
+        self.check_unreserved(&job, seconds)?;
         let (user, now) = (&job.class.user, self.now);
         if **user == *actor.caller.user || actor.privilege_over(user) < Privilege::Operator {
             let cpu_seconds = seconds.saturating_mul(self.cpus_of(&job).max(1));
@@ -87,12 +90,48 @@ impl State {
         Ok(())
     }
 
-    /// A job with nodes to itself keeps others from all of their CPUs.
-    fn cpus_of(&self, job: &crate::Job) -> u64 {
-        let nodes =
-            job.execution.iter().flat_map(|run| run.holders.keys()).filter_map(|name| self.nodes.get(name));
-        let whole = nodes.filter(|_| job.class.demand.place.exclusive).map(|node| node.capacity.ncpus());
-        whole.sum::<u64>().max(job.class.demand.total.ncpus())
+    /// The added time must take nothing from a reservation, and cannot outlast the job's own.
+    fn check_unreserved(&self, job: &Job, seconds: u64) -> Result<(), Refusal> {
+        let ends =
+            self.now + (job.class.walltime.unwrap_or(0) as i64 - job.seconds_run(self.now) as i64).max(0);
+        let added = Window::of(ends, Some(seconds));
+        let own = job.class.reservation.and_then(|number| self.reservations.get(number));
+        let outlasted = own.filter(|own| own.window().is_none_or(|window| window.end < added.end));
+        let nodes = job.execution.iter().flat_map(|run| run.holders.keys()).map(|name| &self.nodes[name]);
+        let on_node = |node: &Node| {
+            let others = node.jobs.iter().filter(|(id, _)| **id != job.id).map(|(_, tenant)| tenant);
+            let load = self.calendar.peak(node, others, self.now, added, job.class.reservation)?;
+            let booked =
+                self.reservations_on(&node.name, added).find(|it| Some(it.number) != job.class.reservation);
+            booked.filter(|_| !fit::has_room_for(node, &load, &node.jobs[&job.id].load))
+        };
+        let takes_pooled = |it: &&Reservation| {
+            let mut amounts = job.class.demand.pooled.beside(&it.class.demand.pooled);
+            let is_contested = amounts.any(|(_, held, booked)| held > 0 && booked > 0);
+            let mut starts =
+                it.windows().filter(|window| window.overlaps(added)).map(|window| window.start.max(ends));
+            is_contested
+                && own.is_none_or(|own| own.number != it.number)
+                && starts.any(|time| {
+                    self.running_at(time, self.now, job.class.reservation).lack(self, &job.class).is_some()
+                })
+        };
+        let advice = if let Some(own) = outlasted {
+            format!("its reservation, {}, ends sooner: pbs_ralter changes that", own.id(self))
+        } else if let Some(met) =
+            nodes.filter_map(on_node).chain(self.reservations.iter().filter(takes_pooled)).next()
+        {
+            let begins =
+                met.windows().find(|window| window.overlaps(added)).map_or(ends, |window| window.start);
+            format!(
+                "it would run into reservation {}, which leaves it {} more",
+                met.id(self),
+                Seconds((begins - ends).max(0) as u64)
+            )
+        } else {
+            return Ok(());
+        };
+        Err(error::NO_ROOM.because(advice))
     }
 }
 

@@ -9,13 +9,15 @@ use qorum_common::{
     resource::{self, Resource},
 };
 
-use crate::{Amounts, ChunkDemand, Class, Demand, Load, Node, State};
+use crate::{Amounts, ChunkDemand, Class, Demand, Load, Node, State, Window};
 
 /// Why a node takes no more of a chunk.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Shortage<'a> {
     /// It has another value for this resource.
     Property(&'a Resource),
+    /// The job's reservation does not have it.
+    Unreserved,
     /// Another job has it to itself.
     Exclusive,
     /// The job wants it to itself, and others are on it.
@@ -31,9 +33,12 @@ pub enum Shortage<'a> {
 pub struct Volumes<'a>(BTreeMap<&'a str, u64>);
 
 impl<'a> Volumes<'a> {
-    pub fn of(state: &'a State) -> Self {
+    /// For a demand that has any.
+    pub fn of(state: &'a State, demand: &Demand, load: impl Fn(&'a Node) -> Option<Load>) -> Self {
         let mut volumes = Self::default();
-        state.nodes.values().for_each(|node| volumes.take(node, &node.load.assigned));
+        for node in state.nodes.values().take_while(|_| demand.total.shared_scratch() > 0) {
+            volumes.take(node, &load(node).unwrap_or_else(|| node.load.clone()).assigned);
+        }
         volumes
     }
 
@@ -79,6 +84,13 @@ pub fn room<'a>(node: &Node, assigned: &Amounts, chunk: &'a ChunkDemand) -> Resu
     Ok(room)
 }
 
+/// Whether all that one job wants of a node fits beside a load.
+pub fn has_room_for(node: &Node, load: &Load, wanted: &Load) -> bool {
+    !load.exclusive
+        && !(wanted.exclusive && load.chunks > 0)
+        && wanted.assigned.fits_in(&(node.capacity.clone() - &load.assigned))
+}
+
 /// For `place=group`: the positions of the nodes that have each value of a resource.
 pub fn groups<'a>(nodes: impl Iterator<Item = &'a Node>, resource: &str) -> BTreeMap<&'a [u8], Vec<usize>> {
     let mut groups: BTreeMap<&[u8], Vec<usize>> = BTreeMap::new();
@@ -91,18 +103,26 @@ pub fn groups<'a>(nodes: impl Iterator<Item = &'a Node>, resource: &str) -> BTre
     groups
 }
 
-/// Whether the chunks fit on these nodes, one each in order, as the nodes are loaded now.
-pub(crate) fn holds(state: &State, class: &Class, nodes: &[String]) -> bool {
+/// Whether the chunks fit on these nodes, one each in order, for a window.
+pub fn holds(state: &State, class: &Class, nodes: &[impl AsRef<str>], window: Window) -> bool {
+    let peak = |node: &Node| match state.reservations.is_empty() && window.start <= state.time() {
+        true => Some(node.load.clone()),
+        false => state.calendar.peak(node, node.jobs.values(), state.time(), window, class.reservation),
+    };
     let (demand, serves) = (&class.demand, state.serves(&class.queue));
-    let mut own: BTreeMap<&str, Amounts> = BTreeMap::new();
-    let mut volumes = if demand.total.shared_scratch() > 0 { Volumes::of(state) } else { Volumes::default() };
+    let mut own: BTreeMap<&str, (Amounts, Option<Load>)> = BTreeMap::new();
+    let mut volumes = Volumes::of(state, demand, peak);
     let each_fits = demand.each_chunk().zip(nodes).all(|(chunk, name)| {
-        let Some(node) = state.nodes.get(name.as_str()).filter(|node| serves(node)) else { return false };
-        let taken = own.entry(name).or_default();
-        let assigned = volumes.seen_from(node, node.load.assigned.clone() + taken);
+        let Some(node) = state.nodes.get(name.as_ref()).filter(|node| serves(node)) else { return false };
+        let (taken, Some(load)) =
+            own.entry(name.as_ref()).or_insert_with(|| (Amounts::default(), peak(node)))
+        else {
+            return false;
+        };
+        let assigned = volumes.seen_from(node, load.assigned.clone() + taken);
         *taken += &chunk.amounts;
         volumes.take(node, &chunk.amounts);
-        !node.offline && admits(&node.load, demand).is_ok() && room(node, &assigned, chunk).is_ok()
+        !node.offline && admits(load, demand).is_ok() && room(node, &assigned, chunk).is_ok()
     });
     let arranged = match demand.place.arrangement {
         Arrangement::Free => true,

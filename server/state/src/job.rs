@@ -9,7 +9,7 @@ use qorum_common::{
 };
 use qorum_proto::{Usage, precursor::Fate};
 
-use crate::{Amounts, Array, Class, Digest, Execution, Name, Pace, Seat};
+use crate::{Amounts, Array, Class, Digest, Execution, NEVER, Name, Pace, Seat, Window};
 
 const STORY_BYTES: usize = 4096;
 
@@ -54,6 +54,12 @@ pub struct Job {
     pub forgotten: bool,
     /// Its place in the queue: its sequence number, until `qorder` gives it another's.
     pub rank: u64,
+    /// The job that `qorder` put before it.
+    pub follows: Option<u64>,
+    /// Its priority at submission.
+    pub first_priority: i64,
+    /// The state's count of backfills when it became eligible.
+    pub backfills_before: u64,
     /// Against its owner's `max_user_bytes`: its attributes, and its script and environment if they were new.
     pub charged_bytes: u32,
     /// The number of its move, while it is on its way to a peer.
@@ -121,6 +127,16 @@ impl Job {
             kept = rest;
         }
         self.attributes.set(job::STORY, kept);
+    }
+
+    /// When its run ends, if it takes all of its walltime.
+    pub fn latest_end(&self) -> i64 {
+        let run = self.execution.as_ref().filter(|run| run.pace == Pace::Running);
+        run.map_or(NEVER, |run| Window::of(run.started + run.paused_seconds, self.class.walltime).end)
+    }
+
+    pub fn seconds_run(&self, now: i64) -> u64 {
+        self.execution.as_ref().map_or(0, |run| run.seconds_by(now))
     }
 
     pub fn has_started(&self) -> bool {

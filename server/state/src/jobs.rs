@@ -25,6 +25,11 @@ pub struct Jobs {
     early: OrdSet<(i64, JobId)>,
     by_queue: OrdMap<(Name, JobState), u32>,
     running_subjobs: OrdMap<u64, u32>,
+    /// Those that run, by [`Job::latest_end`].
+    ends: OrdSet<(i64, JobId)>,
+    /// For each user, classes in `ready`, and interactive jobs that run.
+    ready_classes: OrdMap<Name, u32>,
+    interactive_runs: OrdMap<Name, u32>,
     resuming: OrdSet<JobId>,
     unstarted_interactive: OrdSet<JobId>,
     programs: OrdMap<Digest, u32>,
@@ -60,6 +65,43 @@ impl Jobs {
         &self.ready
     }
 
+    /// How many users have such jobs.
+    pub(crate) fn users_ready(&self) -> usize {
+        self.ready_classes.len()
+    }
+
+    pub(crate) fn has_interactive_run(&self, user: &str) -> bool {
+        self.interactive_runs.contains_key(user)
+    }
+
+    /// Those that run, each with its latest end, the soonest first.
+    pub fn ends(&self) -> &OrdSet<(i64, JobId)> {
+        &self.ends
+    }
+
+    pub fn running(&self) -> impl Iterator<Item = &Arc<Job>> {
+        self.ends.iter().filter_map(|(_, id)| self.get(*id))
+    }
+
+    /// Only for a copy that is never applied to.
+    pub(crate) fn forget_ends_in(&mut self, reservation: u64) {
+        let inside = self.running().filter(|job| job.class.reservation == Some(reservation));
+        for entry in inside.map(|job| (job.latest_end(), job.id)).collect::<Vec<_>>() {
+            self.ends.remove(&entry);
+        }
+    }
+
+    /// The earliest `Execution_Time` that is waited for.
+    pub(crate) fn next_due(&self) -> Option<i64> {
+        self.early.get_min().map(|(time, _)| *time)
+    }
+
+    /// The states that a queue has jobs in.
+    pub(crate) fn states_in(&self, queue: &Name) -> impl Iterator<Item = JobState> {
+        let all = (queue.clone(), JobState::Queued)..=(queue.clone(), JobState::Finished);
+        self.by_queue.range(all).map(|((_, state), _)| *state)
+    }
+
     pub fn lines(&self) -> &OrdMap<Line, OrdSet<(u64, JobId)>> {
         &self.lines
     }
@@ -74,7 +116,7 @@ impl Jobs {
     }
 
     /// Suspended jobs that wait for their CPUs.
-    pub(crate) fn resuming(&self) -> &OrdSet<JobId> {
+    pub fn resuming(&self) -> &OrdSet<JobId> {
         &self.resuming
     }
 
@@ -114,6 +156,17 @@ impl Jobs {
             None => job.interactive.then_some(&mut self.unstarted_interactive),
         };
         listed_in.map(|list| if by > 0 { list.insert(job.id) } else { list.remove(&job.id) });
+        if job.execution.is_some() {
+            let entry = (job.latest_end(), job.id);
+            if by > 0 {
+                self.ends.insert(entry)
+            } else {
+                self.ends.remove(&entry)
+            };
+            if job.interactive {
+                tally(&mut self.interactive_runs, job.class.user.clone(), by);
+            }
+        }
         if job.early {
             let entry = (job.attributes.integer(job::EXECUTION_TIME).unwrap_or(0), job.id);
             if by > 0 {
@@ -124,7 +177,11 @@ impl Jobs {
         }
         self.waiting.count_job(job, if by > 0 { u64::wrapping_add } else { u64::wrapping_sub });
         if job.is_ready() {
+            let classes = self.ready.len();
             line_up(&mut self.ready, Arc::clone(&job.class), job, by);
+            if self.ready.len() != classes {
+                tally(&mut self.ready_classes, job.class.user.clone(), by);
+            }
         } else if job.class.is_routing && job.departure.is_none() {
             line_up(&mut self.lines, Line::of(job), job, by);
         }
@@ -155,8 +212,15 @@ fn tally<K: Ord + Clone>(counts: &mut OrdMap<K, u32>, key: K, by: i32) {
 impl State {
     /// Adds a job, or replaces the one with its id.
     pub(crate) fn put(&mut self, job: Job) -> Arc<Job> {
-        let job = Arc::new(job);
+        let mut job = Arc::new(job);
         if let Some(old) = self.jobs.all.insert(job.id, Arc::clone(&job)) {
+            if job.is_ready() && !old.is_ready() {
+                self.upheavals += 1;
+            }
+            if old.eligible.is_none() && job.eligible.is_some() {
+                Arc::make_mut(&mut job).backfills_before = self.backfills;
+                self.jobs.all.insert(job.id, Arc::clone(&job));
+            }
             self.jobs.index(&old, -1);
             self.vacate(&old);
         }
@@ -203,6 +267,7 @@ impl State {
         let Some(mut job) = self.jobs.all.remove(&id) else { return };
         self.jobs.index(&job, -1);
         self.vacate(&job);
+        self.remember_run(&job);
         job.departure.into_iter().for_each(|number| self.peers.forget(number));
         let finished = Arc::make_mut(&mut job);
         finished.deleted_by = finished.deleted_by.take().or_else(|| deleted_by.cloned());

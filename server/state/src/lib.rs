@@ -11,6 +11,7 @@ mod answers;
 mod array;
 mod arrivals;
 mod bulk;
+mod calendar;
 mod cluster;
 mod delete;
 mod demand;
@@ -19,6 +20,7 @@ mod ends;
 mod event;
 mod execution;
 mod extend;
+mod fairshare;
 pub mod fit;
 mod impossible;
 mod job;
@@ -29,9 +31,13 @@ mod manage;
 mod moves;
 mod node;
 mod peers;
+mod policy;
 mod pools;
+mod priority;
 mod ranges;
 mod request;
+mod reservation;
+mod reserving;
 mod resources;
 mod routing;
 mod runs;
@@ -57,17 +63,24 @@ pub use access::Actor;
 pub use amounts::Amounts;
 pub use answers::{Answer, Refusals};
 pub use array::Array;
+pub use calendar::{Booking, Calendar, Holder, NEVER, Window};
 pub use cluster::VERSION;
 pub use delete::BY_SERVER;
 pub use demand::{ChunkDemand, Class, Demand, Property};
+pub use ends::RUN_ATTEMPTS;
 pub use event::{Digest, Event, Record, Shelf};
 pub use execution::{Execution, Pace, Seat};
+pub use fairshare::Fairshare;
 pub use job::{Ending, Job, JobState};
 pub use jobs::Jobs;
 pub use mail::Outbox;
 pub use manage::SCHEDULER;
-pub use node::{Load, Node};
+pub use node::{Load, Node, Tenancy};
 pub use peers::{Consignment, Peers};
+pub use policy::Policy;
+pub use priority::{Factors, Flood, Merit};
+pub use reservation::{Occurrence, Reservation, Reservations};
+pub use reserving::{Draft, letter_of};
 pub use routing::Line;
 pub use saved::Damaged;
 pub use ties::Ties;
@@ -88,14 +101,22 @@ pub struct State {
     pub catalogue: Catalogue,
     /// The attributes of the scheduler.
     pub sched: Attributes,
+    pub policy: Arc<Policy>,
     pub queues: OrdMap<Name, Attributes>,
     pub nodes: OrdMap<Name, Node>,
     pub jobs: Jobs,
     pub running: Running,
+    pub fairshare: Fairshare,
+    pub reservations: Reservations,
+    pub calendar: Calendar,
     pub ties: Ties,
     pub outbox: Outbox,
     pub peers: Peers,
     pub next_sequence: u64,
+    /// How many jobs have passed one with a higher priority.
+    pub backfills: u64,
+    /// Counts requests, and jobs that become ready. Only these let one job take another's planned start.
+    pub upheavals: u64,
     /// The time of the command being applied.
     now: i64,
     answers: answers::Answers,
@@ -129,10 +150,14 @@ impl State {
 
     pub fn apply(&mut self, command: Command, events: &mut Vec<Event>) {
         self.answers.pass_time(command.time.saturating_sub(self.now));
-        self.now = command.time;
+        let before = std::mem::replace(&mut self.now, command.time);
+        if before / self.policy.windows.seconds != self.now / self.policy.windows.seconds {
+            self.close_idle_accounts();
+        }
         match command.kind {
             Some(command::Kind::Ask(ask)) => self.ask(ask, events),
             Some(command::Kind::StartRuns(runs)) => {
+                runs.preemptions.into_iter().for_each(|preemption| self.preempt(preemption, events));
                 runs.starts.into_iter().for_each(|run| self.start(run, events))
             }
             Some(command::Kind::EndRuns(runs)) => {
@@ -153,6 +178,7 @@ impl State {
             Some(command::Kind::AbandonJob(job)) => self.abandon(job.sequence, events),
             Some(command::Kind::ScriptEnded(run)) => self.end_script(run.into(), events),
             Some(command::Kind::RouteJobs(jobs)) => self.route(&jobs.sequences, events),
+            Some(command::Kind::Reseat(reseat)) => self.reseat(reseat, events),
             Some(command::Kind::MailSent(sent)) => self.outbox.forget_through(sent.through),
             None => {}
         }
@@ -173,9 +199,10 @@ impl State {
             Some(ask::Kind::ChangeJobs(change)) => &change.precursors,
             _ => &[],
         };
+        // It is not remembered, so that the leader can look again and ask once more.
+        let overtaken = || Event::Answered(key, Answer::refused(error::OVERTAKEN.into()));
         if self.has_overtaken(precursors) {
-            // It is not remembered, so that the leader can look again and ask once more.
-            return events.push(Event::Answered(key, Answer::refused(error::OVERTAKEN.into())));
+            return events.push(overtaken());
         }
         let barred = ask.caller.as_ref().and_then(|caller| self.may_call(caller).err());
         let caller = ask.caller.unwrap_or_default();
@@ -191,6 +218,11 @@ impl State {
             }
             Some(ask::Kind::ChangeJobs(change)) => return self.begin_bulk(key, caller, change, events),
             Some(ask::Kind::Manage(manage)) => self.manage(&caller, &manage, events),
+            Some(ask::Kind::Reserve(request)) => match self.reserve(&caller, &request, events) {
+                Some(answer) => answer,
+                None => return events.push(overtaken()),
+            },
+            Some(ask::Kind::Cancel(id)) => self.cancel(&caller, &id, events).into(),
             Some(ask::Kind::Enlist(member)) => self.enlist(member).into(),
             Some(ask::Kind::Remove(host)) => self.remove_member(&caller, &host).into(),
             Some(ask::Kind::Revoke(host)) => self.revoke(&caller, host).into(),
@@ -206,6 +238,7 @@ impl State {
     }
 
     fn answer(&mut self, key: Digest, answer: Answer, events: &mut Vec<Event>) {
+        self.upheavals += 1;
         self.answers.remember(key, answer.clone());
         events.push(Event::Answered(key, answer));
     }

@@ -6,6 +6,7 @@ use bstr::ByteSlice;
 use qorum_common::{
     attribute::{self, Key, Kind, Object, policy::*, server},
     entity_limits, error,
+    preemption::{OVER_QUEUE_LIMIT, OVER_SERVER_LIMIT},
     size::Size,
 };
 use qorum_proto::Refusal;
@@ -95,24 +96,25 @@ impl State {
 
     /// The limit that one more running job of this class would pass.
     pub fn run_limit<'a>(&'a self, running: &Running, class: &'a Class) -> Option<Breach<'a>> {
-        self.run_breach(running, class, &[Counted::Running])
-    }
-
-    pub fn is_over_soft_limit(&self, running: &Running, class: &Class) -> bool {
-        self.run_breach(running, class, &[Counted::RunningSoftly]).is_some()
-    }
-
-    fn run_breach<'a>(
-        &'a self,
-        running: &Running,
-        class: &'a Class,
-        counted: &'a [Counted],
-    ) -> Option<Breach<'a>> {
-        self.limits(class, counted).find_map(|limit| {
+        self.limits(class, &[Counted::Running]).find_map(|limit| {
             let present = running.of(&limit.entity, limit.queue).measure(limit.resource);
             let wanted = Holding::of(class, 1).measure(limit.resource);
             limit.breach(present, wanted)
         })
+    }
+
+    pub(crate) fn has_run_limits(&self, class: &Class) -> bool {
+        self.limits(class, &[Counted::Running]).next().is_some()
+    }
+
+    /// As [`qorum_common::preemption`] has them. A job that is running is counted already.
+    pub fn soft_limits_passed(&self, running: &Running, class: &Class, is_running: bool) -> u8 {
+        let passed = self.limits(class, &[Counted::RunningSoftly]).filter(|limit| {
+            let present = running.of(&limit.entity, limit.queue).measure(limit.resource);
+            let own = Holding::of(class, 1).measure(limit.resource);
+            own > 0 && present.saturating_add(if is_running { 0 } else { own }) > limit.most
+        });
+        passed.fold(0, |bits, limit| bits | limit.queue.map_or(OVER_SERVER_LIMIT, |_| OVER_QUEUE_LIMIT))
     }
 
     /// For so many waiting jobs of a class, in place of `old`. A change that adds nothing passes.

@@ -1,14 +1,19 @@
-//! The mail that jobs ask for. It waits in the state until the leader has handed it over, so that a new
+//! The mail that jobs and reservations ask for. It waits in the state until the leader has handed it over, so that a new
 //! leader neither loses it nor sends all of it again.
 
 use std::fmt::Write;
 
 use bstr::ByteSlice;
 use imbl::{OrdMap, Vector};
-use qorum_common::{attribute::job, duration::Seconds, exit_status, size::Size};
+use qorum_common::{
+    attribute::{job, reservation},
+    duration::Seconds,
+    exit_status,
+    size::Size,
+};
 use qorum_proto::Letter;
 
-use crate::{BY_SERVER, Job, State};
+use crate::{BY_SERVER, Job, Reservation, State};
 
 /// Past this many letters that wait, each recipient's news goes into one digest.
 const MOST_LETTERS: usize = 10_000;
@@ -130,6 +135,28 @@ impl State {
                 ..Letter::default()
             }
         };
+        self.send(to, id, may_gather, letter);
+    }
+
+    pub(crate) fn mail_reservation(&mut self, of: &Reservation, point: u8, text: &str) {
+        let attribute = |key| of.attributes.text(key);
+        if attribute(reservation::MAIL_POINTS).unwrap_or("ac").as_bytes().contains(&point) {
+            let to = attribute(reservation::MAIL_USERS).or(attribute(reservation::OWNER)).unwrap_or_default();
+            let name = attribute(reservation::NAME).unwrap_or("NULL");
+            self.send(to.into(), of.id(self), false, |to, id| {
+                let body = format!("PBS Reservation Id: {id}\nReservation Name:   {name}\n{}", line(text));
+                Letter { to, job: id, body, ..Letter::default() }
+            });
+        }
+    }
+
+    fn send(
+        &mut self,
+        to: String,
+        id: String,
+        may_gather: bool,
+        letter: impl FnOnce(String, String) -> Letter,
+    ) {
         let outbox = &mut self.outbox;
         if !may_gather && outbox.letters.len() < MOST_LETTERS {
             return outbox.letters.push_back(letter(to, id));

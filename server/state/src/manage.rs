@@ -12,7 +12,7 @@ use qorum_common::{
 };
 use qorum_proto::{Caller, Manage, Refusal, manage::Verb, setting::Operation};
 
-use crate::{Answer, Event, Name, Node, Record, Refusals, State, limits, routing};
+use crate::{Answer, Event, Name, Node, Policy, Record, Refusals, State, Window, limits, routing};
 
 /// The name of the one scheduler.
 pub const SCHEDULER: &str = "default";
@@ -29,7 +29,12 @@ impl State {
         }
         if manage.names.is_empty() {
             let all: Vec<Name> = match (manage.verb(), manage.object()) {
-                (Verb::Set, Object::Queue) => self.queues.keys().cloned().collect(),
+                (Verb::Set, Object::Queue) => self
+                    .queues
+                    .keys()
+                    .filter(|name| self.reservations.of_queue(name).is_none())
+                    .cloned()
+                    .collect(),
                 (Verb::Set, Object::Node) => self.nodes.keys().cloned().collect(),
                 (Verb::Set, Object::Resource) => self.resources.keys().cloned().collect(),
                 _ => vec![Name::default()],
@@ -94,7 +99,12 @@ impl State {
                 return Err(error::UNSUPPORTED.because(format!("there is one scheduler, {SCHEDULER}")));
             }
             (Object::Sched, _) => {
-                self.sched = changed(self.sched.clone())?;
+                let attributes = changed(self.sched.clone())?;
+                let policy = Policy::of(&attributes);
+                if let Some(fault) = policy.fault(&attributes) {
+                    return Err(error::ILLEGAL_VALUE.because(fault));
+                }
+                (self.sched, self.policy) = (attributes, policy.into());
                 if let Some(scheduling) = self.sched.get(sched::SCHEDULING) {
                     self.attributes.set(server::SCHEDULING, scheduling);
                     self.sched.retain(|entry| entry.key != sched::SCHEDULING);
@@ -103,7 +113,7 @@ impl State {
             (Object::Server, Verb::Set) => {
                 return Err(error::other_server(name, self.name()));
             }
-            (Object::Server | Object::Job, _) => {
+            (Object::Server | Object::Job | Object::Reservation, _) => {
                 return Err(error::INVALID_REQUEST
                     .because("only queues, nodes and resources are created and deleted"));
             }
@@ -123,6 +133,14 @@ impl State {
                     (Verb::Create, None) => Node::new(new_name(name)?),
                     (_, None) => return Err(error::UNKNOWN_NODE.into()),
                     (Verb::Set, Some(node)) => node.clone(),
+                    (Verb::Delete, Some(_))
+                        if let Some(booked) =
+                            self.reservations_on(name, Window::of(i64::MIN, None)).next() =>
+                    {
+                        return Err(
+                            error::OBJECT_BUSY.because(format!("reservation {} has it", booked.id(self)))
+                        );
+                    }
                     (Verb::Delete, Some(node)) if node.jobs.is_empty() => {
                         self.nodes.remove(name);
                         return Ok(());
@@ -134,6 +152,11 @@ impl State {
                 node.define(changed(node.attributes.clone())?, node.facts.clone(), &self.catalogue);
                 match &node.queue {
                     Some(queue) if !self.queues.contains_key(queue) => return Err(self.unknown_queue(queue)),
+                    Some(queue) if self.reservations.of_queue(queue).is_some() => {
+                        return Err(
+                            error::ILLEGAL_VALUE.because(format!("{queue} has its reservation's nodes"))
+                        );
+                    }
                     Some(queue) if routing::is_routing(&self.queues[queue]) => {
                         return Err(error::ILLEGAL_VALUE
                             .because(format!("{queue} is a routing queue, which runs no jobs")));
@@ -169,6 +192,9 @@ impl State {
     }
 
     fn check_idle(&self, name: &str) -> Result<(), Refusal> {
+        if self.reservations.of_queue(name).is_some() {
+            return Err(error::OBJECT_BUSY.because("it belongs to a reservation, which pbs_rdel deletes"));
+        }
         if self.jobs.counts().any(|(queue, ..)| queue == name) {
             return Err(error::OBJECT_BUSY.because("it still has jobs"));
         }
@@ -179,12 +205,14 @@ impl State {
     }
 
     fn delete_queue(&mut self, name: &str) -> Result<(), Refusal> {
-        self.check_idle(name)?;
+        self.check_idle(name).map(|()| self.remove_queue(name))
+    }
+
+    pub(crate) fn remove_queue(&mut self, name: &str) {
         if self.attributes.text(server::DEFAULT_QUEUE) == Some(name) {
             self.attributes.retain(|entry| entry.key != server::DEFAULT_QUEUE);
         }
         self.queues.remove(name);
-        Ok(())
     }
 
     fn checked(&self, caller: &Caller, manage: &Manage) -> Result<Vec<Change>, Refusal> {

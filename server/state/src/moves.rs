@@ -62,7 +62,8 @@ impl State {
         let in_place_of = |job: &Job, other: &Job| {
             let moves = job.class.queue != other.class.queue;
             let admitted = moves.then(|| self.readmit(actor, job, &other.class.queue)).transpose()?;
-            Ok::<_, Refusal>((Job { rank: other.rank, ..job.clone() }, admitted))
+            let follows = (other.rank > job.rank).then_some(other.id.sequence);
+            Ok::<_, Refusal>((Job { rank: other.rank, follows, ..job.clone() }, admitted))
         };
         for (job, admitted) in [in_place_of(first, second)?, in_place_of(second, first)?] {
             match admitted {

@@ -27,12 +27,11 @@ pub struct Node {
     pub queue: Option<Name>,
     pub last_used: Option<i64>,
     pub load: Load,
-    /// The CPUs that each job holds here.
-    pub jobs: OrdMap<JobId, u64>,
+    pub jobs: OrdMap<JobId, Tenancy>,
     pub(crate) free_slots: Ranges,
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Load {
     pub assigned: Amounts,
     pub chunks: u64,
@@ -45,6 +44,27 @@ impl Load {
         self.assigned += amounts;
         (self.chunks, self.exclusive) = (self.chunks + 1, exclusive);
     }
+
+    pub fn join(&mut self, other: &Self) {
+        self.assigned += &other.assigned;
+        (self.chunks, self.exclusive) = (self.chunks + other.chunks, self.exclusive || other.exclusive);
+    }
+
+    /// Takes the more of each thing.
+    pub(crate) fn widen(&mut self, other: &Self) {
+        self.assigned.combine(&other.assigned, u64::max);
+        (self.chunks, self.exclusive) = (self.chunks.max(other.chunks), self.exclusive || other.exclusive);
+    }
+}
+
+/// What one job holds of one node.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Tenancy {
+    pub load: Load,
+    /// By its walltime.
+    pub until: i64,
+    /// The reservation that it runs in.
+    pub within: Option<u64>,
 }
 
 impl Node {
@@ -104,7 +124,17 @@ impl State {
     /// Says of a node whether a queue's jobs may use it.
     pub fn serves(&self, queue: &Name) -> impl Fn(&Node) -> bool + Clone + use<> {
         let own = self.queues_with_nodes.contains(queue).then(|| queue.clone());
-        move |node| node.queue == own
+        // A reservation's jobs go by the calendar.
+        let is_reserved = self.reservations.of_queue(queue).is_some();
+        move |node| is_reserved || node.queue == own
+    }
+
+    /// A job with nodes to itself keeps others from all of their CPUs.
+    pub(crate) fn cpus_of(&self, job: &Job) -> u64 {
+        let nodes =
+            job.execution.iter().flat_map(|run| run.holders.keys()).filter_map(|name| self.nodes.get(name));
+        let whole = nodes.filter(|_| job.class.demand.place.exclusive).map(|node| node.capacity.ncpus());
+        whole.sum::<u64>().max(job.class.demand.total.ncpus())
     }
 
     pub(crate) fn register_node(&mut self, RegisterNode { name, facts }: RegisterNode) {
@@ -117,16 +147,24 @@ impl State {
 
     pub(crate) fn occupy(&mut self, job: &Job) {
         self.running.count_job(job, u64::wrapping_add);
+        self.meter(job, u64::wrapping_add);
         for (seat, amounts) in job.holdings() {
             let node = self.nodes.get_mut(&seat.node).expect("a node with jobs is not deleted");
             node.load.add(&amounts, job.class.demand.place.exclusive);
-            *node.jobs.entry(job.id).or_default() += amounts.ncpus();
+            let vacant =
+                || Tenancy { load: Load::default(), until: job.latest_end(), within: job.class.reservation };
+            node.jobs
+                .entry(job.id)
+                .or_insert_with(vacant)
+                .load
+                .add(&amounts, job.class.demand.place.exclusive);
             node.free_slots.remove(seat.slot..seat.slot + 1);
         }
     }
 
     pub(crate) fn vacate(&mut self, job: &Job) {
         self.running.count_job(job, u64::wrapping_sub);
+        self.meter(job, u64::wrapping_sub);
         for (seat, amounts) in job.holdings() {
             let node = self.nodes.get_mut(&seat.node).expect("a node with jobs is not deleted");
             node.load.assigned -= &amounts;

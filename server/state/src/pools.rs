@@ -25,7 +25,9 @@ impl Running {
         let lack = |owner, attributes, key, queue| {
             Some(Lack { owner, want: self.want(attributes, key, queue, class)? })
         };
-        lack("queue", state.queues.get(&class.queue)?, queue::RESOURCES_AVAILABLE, Some(&class.queue))
+        let queue = state.queues.get(&class.queue);
+        queue
+            .and_then(|queue| lack("queue", queue, queue::RESOURCES_AVAILABLE, Some(&class.queue)))
             .or_else(|| lack("server", &state.attributes, server::RESOURCES_AVAILABLE, None))
     }
 
@@ -51,6 +53,36 @@ impl Running {
                 },
             )
         })
+    }
+}
+
+impl State {
+    /// Whether anything but the nodes could keep a job of this class from starting.
+    pub fn is_rationed(&self, class: &Class) -> bool {
+        let has = |attributes: &Attributes, key| attributes.iter().any(|entry| entry.key == key);
+        has(&self.attributes, server::RESOURCES_AVAILABLE)
+            || self.queues.get(&class.queue).is_some_and(|queue| has(queue, queue::RESOURCES_AVAILABLE))
+            || self.has_run_limits(class)
+    }
+
+    /// What will be held at some time if jobs end by their walltimes, with what reservations keep from a job
+    /// that is not `within` them.
+    pub fn running_at(&self, time: i64, now: i64, within: Option<u64>) -> Running {
+        let mut running = self.running.clone();
+        let ended = self.jobs.ends().iter().take_while(|(end, _)| time > now && *end <= time);
+        ended
+            .filter_map(|(_, id)| self.jobs.get(*id))
+            .for_each(|job| running.count_job(job, u64::wrapping_sub));
+        for reservation in self.reservations.iter().filter(|it| Some(it.number) != within) {
+            if reservation
+                .windows()
+                .take_while(|window| window.start <= time)
+                .any(|window| window.contains(time))
+            {
+                running.set_aside(&reservation.class);
+            }
+        }
+        running
     }
 }
 

@@ -8,7 +8,7 @@ use qorum_common::{
 };
 use qorum_proto::{Refusal, manage::Verb};
 
-use crate::{Job, Name, State};
+use crate::{Class, Name, State};
 
 impl State {
     pub(crate) fn manage_resource(
@@ -56,15 +56,20 @@ impl State {
 
     fn check_unused(&self, name: &str, changes_type: bool) -> Result<(), Refusal> {
         let in_chunk = format!(":{}=", name.to_ascii_lowercase());
-        let names_it = |job: &&std::sync::Arc<Job>| {
-            let select = job.attributes.get(qorum_common::attribute::job::SCHEDSELECT).unwrap_or_default();
-            job.attributes.iter().any(|entry| entry.resource.eq_ignore_ascii_case(name))
+        let names_it = |attributes: &Attributes, class: &Class| {
+            let select = attributes.get(qorum_common::attribute::job::SCHEDSELECT).unwrap_or_default();
+            attributes.iter().any(|entry| entry.resource.eq_ignore_ascii_case(name))
                 || select.to_ascii_lowercase().contains_str(&in_chunk)
-                || job.class.demand.place.group.as_deref() == Some(name)
+                || class.demand.place.group.as_deref() == Some(name)
         };
-        if let Some(job) = self.jobs.iter().find(names_it) {
+        if let Some(job) = self.jobs.iter().find(|job| names_it(&job.attributes, &job.class)) {
             let id = job.id.text(job.array.is_some(), self.name());
             return Err(error::RESOURCE_BUSY.because(format!("job {id} asks for it")));
+        }
+        if let Some(reservation) = self.reservations.iter().find(|it| names_it(&it.attributes, &it.class)) {
+            return Err(
+                error::RESOURCE_BUSY.because(format!("reservation {} asks for it", reservation.id(self)))
+            );
         }
         let nodes = self.nodes.values().map(|node| &node.attributes);
         let mut settings =

@@ -9,7 +9,7 @@ use qorum_common::{
 };
 use qorum_proto::{Boot, Refusal, job_action, start_runs::Start};
 
-use crate::{Actor, Event, Execution, Job, Name, Record, Seat, State, bulk::Target, fit};
+use crate::{Actor, Event, Execution, Job, Name, Record, Seat, State, Window, bulk::Target, fit};
 
 impl State {
     /// Whether any of a queue's jobs may start.
@@ -48,7 +48,9 @@ impl State {
             && self.run_limit(&self.running, &job.class).is_none()
             && self.has_room(&job, &start.nodes)
         {
-            self.begin(job, array.cloned(), start, events);
+            let array = array.cloned();
+            self.backfills += u64::from(start.is_backfill);
+            self.begin(job, array, start, events);
         }
     }
 
@@ -85,13 +87,15 @@ impl State {
             index: id.index,
             nodes: run.nodes.clone(),
             boots: boots.collect(),
+            is_backfill: false,
         };
         self.begin(job, array, start, events);
         Ok(())
     }
 
     fn has_room(&self, job: &Job, nodes: &[String]) -> bool {
-        self.running.lack(self, &job.class).is_none() && fit::holds(self, &job.class, nodes)
+        self.running.lack(self, &job.class).is_none()
+            && fit::holds(self, &job.class, nodes, Window::of(self.now, job.class.walltime))
     }
 
     fn begin(&mut self, mut job: Job, array: Option<Arc<Job>>, start: Start, events: &mut Vec<Event>) {
@@ -117,6 +121,8 @@ impl State {
         let holder = |seat: &Seat| (seat.node.clone(), boots.get(&*seat.node).cloned().unwrap_or_default());
         let holders = seats.iter().map(holder).collect();
         job.execution = Some(Arc::new(Execution { started: now, seats, holders, ..Execution::default() }));
+        let rate = self.rate_of(&job);
+        job.execution.iter_mut().for_each(|run| Arc::make_mut(run).rate = rate);
         job.run_count += 1;
         job.modified = now;
         job.note_eligibility(now);

@@ -14,8 +14,8 @@ use qorum_proto::{
 };
 
 use crate::{
-    Answer, Array, Class, Digest, Execution, Job, Name, Node, Pace, Refusals, Seat, State, arrivals::Ledger,
-    bulk::Bulk, extend::Extension, ranges::Ranges,
+    Answer, Array, Class, Digest, Execution, Job, Name, Node, Pace, Policy, Refusals, Seat, State,
+    arrivals::Ledger, bulk::Bulk, extend::Extension, ranges::Ranges,
 };
 
 /// A record that no Qorum wrote, or that a later one did.
@@ -36,6 +36,9 @@ impl State {
             digests_begun: self.outbox.gathering.0,
             digests_changed: self.outbox.gathering.1,
             last_departure: self.peers.last_departure,
+            backfills: self.backfills,
+            upheavals: self.upheavals,
+            reservations_revision: self.reservations.revision,
         };
         let named = |(name, attributes): (&Name, &Attributes)| SavedQueue {
             name: name.to_string(),
@@ -80,7 +83,9 @@ impl State {
             .chain(self.resources.iter().map(named).map(Kind::Resource))
             .chain(self.queues.iter().map(named).map(Kind::Queue))
             .chain(nodes)
+            .chain(self.reservations.iter().map(|reservation| Kind::Reservation(reservation.record())))
             .chain(jobs)
+            .chain(self.fairshare.records().map(Kind::Account))
             .chain(answers)
             .chain(bulks)
             .chain(extensions)
@@ -107,6 +112,9 @@ impl State {
                 self.peers.last_departure = header.last_departure;
                 self.cluster = Arc::new(header.cluster.unwrap_or_default());
                 (self.attributes, self.sched) = (owned(&header.attributes), owned(&header.sched_attributes));
+                self.policy = Arc::new(Policy::of(&self.sched));
+                (self.backfills, self.upheavals, self.reservations.revision) =
+                    (header.backfills, header.upheavals, header.reservations_revision);
                 (self.next_sequence, self.now, self.answers.clock) =
                     (header.next_sequence, header.time, header.answer_clock);
                 (self.outbox.sent, self.outbox.gathering) =
@@ -118,6 +126,12 @@ impl State {
                 self.catalogue
                     .insert(resource.map_err(|_| Damaged(format!("the record of resource {name}")))?);
                 self.resources.insert(name.into(), attributes);
+            }
+            Kind::Reservation(saved) => {
+                self.load_reservation(saved).ok_or_else(|| Damaged("the record of a reservation".into()))?
+            }
+            Kind::Account(saved) => {
+                self.fairshare.load(saved).ok_or_else(|| Damaged("a record of fairshare".into()))?
             }
             Kind::Tie(tie) => {
                 self.ties.load(tie).ok_or_else(|| Damaged("the record of a dependency".into()))?
@@ -194,6 +208,9 @@ impl State {
                         (true, true) => Pace::Resuming,
                     },
                     notices: saved.notices.into(),
+                    rate: saved.rate,
+                    paused_seconds: saved.paused_seconds,
+                    paused_since: saved.paused_since,
                 }))
             }
             None => None,
@@ -226,6 +243,9 @@ impl State {
             charged_bytes: saved.charged_bytes,
             departure: saved.departure,
             rank: saved.rank.unwrap_or(saved.sequence),
+            follows: saved.follows,
+            first_priority: saved.first_priority,
+            backfills_before: saved.backfills_before,
             deleted_by: saved.deleted_by.map(Name::from),
             execution,
             array,
@@ -235,7 +255,7 @@ impl State {
 }
 
 /// A copy, since decoded bytes keep the whole buffer that they came from alive.
-fn owned(packed: &[u8]) -> Attributes {
+pub(crate) fn owned(packed: &[u8]) -> Attributes {
     Attributes::from_packed(bytes::Bytes::copy_from_slice(packed))
 }
 
@@ -259,6 +279,9 @@ fn save_job(job: &Job) -> SavedJob {
         charged_bytes: job.charged_bytes,
         departure: job.departure,
         rank: (job.rank != job.id.sequence).then_some(job.rank),
+        follows: job.follows,
+        first_priority: job.first_priority,
+        backfills_before: job.backfills_before,
         deleted_by: job.deleted_by.as_deref().map(str::to_owned),
         execution: job.execution.as_ref().map(|execution| saved_job::Execution {
             started: execution.started,
@@ -277,6 +300,9 @@ fn save_job(job: &Job) -> SavedJob {
             is_suspended: execution.pace != Pace::Running,
             is_resuming: execution.pace == Pace::Resuming,
             notices: execution.notices.iter().cloned().collect(),
+            rate: execution.rate,
+            paused_seconds: execution.paused_seconds,
+            paused_since: execution.paused_since,
         }),
         array: job.array.as_ref().map(|array| saved_job::Array {
             waiting: array.waiting.iter().flat_map(|range| [range.start, range.end]).collect(),

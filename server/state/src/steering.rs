@@ -1,9 +1,9 @@
-//! What can be done to a job while it runs: `qsig`, `qmsg` and `qrerun`.
+//! What can be done to a job while it runs: `qsig`, `qmsg`, `qrerun` and preemption.
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use qorum_common::{attribute::Privilege, error, signal::Signal};
-use qorum_proto::{Kill, Notice, Refusal, Steer, job_action::Message, notice};
+use qorum_common::{attribute::Privilege, error, job_id::Run, signal::Signal};
+use qorum_proto::{Kill, Notice, Refusal, Steer, job_action::Message, notice, start_runs::Preemption};
 
 use crate::{Actor, Event, Job, JobState, Name, Node, Pace, State, bulk::Target, ends::lost};
 
@@ -86,7 +86,9 @@ impl State {
             Steering::Message(message) => notice::Kind::Message(message.clone()),
             Steering::Signal(Signal::Suspend) => return self.set_pace(&job, Pace::Suspended, events),
             Steering::Signal(Signal::Resume) => return self.set_pace(&job, Pace::Resuming, events),
-            Steering::Rerun { force, by } => return self.rerun(job, *force, by, events),
+            Steering::Rerun { force, by } => {
+                return self.rerun(job, *force, format!("{by} asked for it to be run again"), events);
+            }
         };
         events.push(Event::Steered(self.change_run(&job, |run| {
             let number = run.notices.last().map_or(1, |last| last.number + 1);
@@ -98,13 +100,36 @@ impl State {
     }
 
     fn set_pace(&mut self, job: &Job, pace: Pace, events: &mut Vec<Event>) {
-        let job =
-            self.change(job, |job| job.execution.iter_mut().for_each(|run| Arc::make_mut(run).pace = pace));
+        let now = self.now;
+        let job = self.change(job, |job| {
+            let run = Arc::make_mut(job.execution.as_mut().expect("the job is running"));
+            match (std::mem::replace(&mut run.pace, pace), pace) {
+                (Pace::Running, _) => run.paused_since = now,
+                (_, Pace::Running) => run.paused_seconds += (now - run.paused_since).max(0),
+                _ => {}
+            }
+        });
         events.push(Event::Steered(job));
     }
 
-    fn rerun(&mut self, job: Arc<Job>, force: bool, by: &str, events: &mut Vec<Event>) {
-        let verdict = lost(format!("{by} asked for it to be run again"));
+    /// A decision of the scheduler's. A suspended job goes on by itself once its CPUs are free.
+    pub(crate) fn preempt(&mut self, preemption: Preemption, events: &mut Vec<Event>) {
+        let run = Run::from(preemption.victim.unwrap_or_default());
+        let is_current = |job: &&Arc<Job>| {
+            job.run() == run && matches!(job.state(), JobState::Running | JobState::Suspended)
+        };
+        let Some(job) = self.jobs.get(run.job).filter(is_current).cloned() else { return };
+        let (now, why) = (self.now, format!("it was preempted by job {}", preemption.in_favour_of));
+        if preemption.requeue && job.is_rerunnable() {
+            self.rerun(job, false, why, events);
+        } else if !preemption.requeue && job.state() == JobState::Running {
+            let job = self.change(&job, |job| job.add_to_story(now, &format!("Job suspended: {why}")));
+            self.set_pace(&job, Pace::Resuming, events);
+        }
+    }
+
+    fn rerun(&mut self, job: Arc<Job>, force: bool, why: String, events: &mut Vec<Event>) {
+        let verdict = lost(why);
         let job =
             self.change_run(&job, |run| (run.verdict, run.is_superseded) = (Some(verdict.clone()), true));
         let kill =

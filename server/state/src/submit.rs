@@ -43,6 +43,7 @@ impl State {
         {
             return Err(error::PLACE_WITHOUT_SELECT.because("say what to place, such as -l select=2:ncpus=1"));
         }
+        self.check_qos(caller, &asked)?;
         let array = self.array_of(&asked)?;
         if asked.is_true(job::INTERACTIVE) {
             if array.is_some() {
@@ -88,6 +89,9 @@ impl State {
             early: false,
             forgotten: false,
             rank: id.sequence,
+            follows: None,
+            first_priority: 0,
+            backfills_before: self.backfills,
             charged_bytes: 0,
             departure: None,
             deleted_by: None,
@@ -96,6 +100,8 @@ impl State {
             ending: None,
         };
         job.set_attributes(attributes, self.now);
+        let factors = self.merit(&job.class, self.now).factors(self, &job, self.now, false);
+        job.first_priority = factors.total(&self.policy).round() as i64;
         let depends = job.attributes.get(job::DEPEND).is_some();
         let knot = depends
             .then(|| self.knot(&Actor::new(self, caller), &job, &submission.precursors))

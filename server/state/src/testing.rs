@@ -163,8 +163,8 @@ impl Site {
     /// With a node for each chunk, parted by spaces.
     pub fn start(&mut self, id: JobId, nodes: &str) {
         let nodes = nodes.split(' ').map(str::to_owned).collect();
-        let starts = vec![Start { sequence: id.sequence, index: id.index, nodes, boots: Vec::new() }];
-        self.apply(command::Kind::StartRuns(StartRuns { starts }));
+        let starts = vec![Start { sequence: id.sequence, index: id.index, nodes, ..Start::default() }];
+        self.apply(command::Kind::StartRuns(StartRuns { starts, preemptions: Vec::new() }));
     }
 
     /// Its first node reports the end of a job's current run.

@@ -20,7 +20,7 @@ pub enum Entity {
 }
 
 impl Entity {
-    pub(crate) fn all_of(class: &Class) -> [Self; 4] {
+    pub fn all_of(class: &Class) -> [Self; 4] {
         [
             Self::User(class.user.clone()),
             Self::Group(class.group.clone()),
@@ -30,7 +30,7 @@ impl Entity {
     }
 
     /// As in a list of limits.
-    pub(crate) fn spelling(&self) -> (char, &str) {
+    pub fn spelling(&self) -> (char, &str) {
         match self {
             Self::User(name) => ('u', name),
             Self::Group(name) => ('g', name),
@@ -39,7 +39,13 @@ impl Entity {
         }
     }
 
-    pub(crate) fn kind(&self) -> &'static str {
+    pub(crate) fn spelled(letter: &str, name: &str) -> Option<Self> {
+        let all =
+            [Self::User(name.into()), Self::Group(name.into()), Self::Project(name.into()), Self::Everyone];
+        all.into_iter().find(|entity| letter.starts_with(entity.spelling().0))
+    }
+
+    pub fn kind(&self) -> &'static str {
         match self {
             Self::User(_) => "user",
             Self::Group(_) => "group",
@@ -105,7 +111,14 @@ impl Running {
         self.count(class, &Holding::of(class, 1), u64::wrapping_add);
     }
 
-    pub(crate) fn count_job(&mut self, job: &Job, operation: Operation) {
+    /// Counts against the server what a reservation has that its jobs do not hold.
+    pub(crate) fn set_aside(&mut self, reservation: &Class) {
+        let unused = Holding::of(reservation, 1).amounts
+            - &self.of(&Entity::Everyone, Some(&reservation.queue)).amounts;
+        self.0.entry((Entity::Everyone, None)).or_default().amounts += &unused;
+    }
+
+    pub fn count_job(&mut self, job: &Job, operation: Operation) {
         if job.execution.is_some() {
             let whole = Holding::of(&job.class, 1);
             self.count(&job.class, &Holding { amounts: job.held_of(&whole.amounts), ..whole }, operation);

@@ -83,6 +83,45 @@ pub fn run(words: Vec<OsString>, console: &mut Console) -> Result<(), Failure> {
     }
 }
 
+/// The changes that a script would make, each with its line, for a cluster that is only simulated.
+pub fn changes_in(mut input: impl BufRead) -> Result<Vec<(usize, Manage)>, String> {
+    let (mut script, mut changes, mut lines_read) = (Script::default(), Vec::new(), 0);
+    loop {
+        let line = lines_read + 1;
+        let told = |failure: Failure| format!("line {line}: {}; {}", failure.message, failure.advice);
+        let Some(commands) = lines::read(&mut input, &mut lines_read).map_err(told)? else {
+            return Ok(changes);
+        };
+        for command in commands {
+            match statement::parse(&command).map_err(told)? {
+                Statement::Quit => return Ok(changes),
+                Statement::Help => {}
+                Statement::On(mut target) => {
+                    script.follow(&mut target);
+                    let local = target.names.iter().map(|name| name.split('@').next().unwrap_or_default());
+                    let names = local.filter(|name| !name.is_empty() && target.object != Object::Server);
+                    changes.extend(
+                        target.change_to(names.map(String::from).collect()).map(|change| (line, change)),
+                    );
+                }
+            }
+        }
+    }
+}
+
+impl Target {
+    /// None if it only shows.
+    fn change_to(&self, names: Vec<String>) -> Option<Manage> {
+        let verb = match self.verb {
+            Verb::Create => manage::Verb::Create,
+            Verb::Delete => manage::Verb::Delete,
+            Verb::Set | Verb::Unset => manage::Verb::Set,
+            Verb::List | Verb::Print => return None,
+        };
+        Some(Manage { verb: verb.into(), object: self.object.into(), names, settings: self.settings.clone() })
+    }
+}
+
 struct Session<'a> {
     console: &'a mut Console,
     /// As error messages name it.
@@ -182,15 +221,11 @@ impl Session<'_> {
                 )]);
             }
         }
-        let verb = match target.verb {
-            Verb::Create => manage::Verb::Create,
-            Verb::Delete => manage::Verb::Delete,
-            Verb::Set | Verb::Unset => manage::Verb::Set,
-            Verb::List | Verb::Print => return Ok(named(&self.show(target, &names)?, &names)),
+        let reply = match target.change_to(names.clone()) {
+            Some(manage) => self.console.connection.ask(Body::Manage(manage))?,
+            None => self.show(target, &names)?,
         };
-        let (object, settings) = (target.object.into(), target.settings.clone());
-        let manage = Manage { verb: verb.into(), object, names: names.clone(), settings };
-        Ok(named(&self.console.connection.ask(Body::Manage(manage))?, &names))
+        Ok(named(&reply, &names))
     }
 
     fn show(&mut self, target: &Target, names: &[String]) -> Result<Reply, Failure> {

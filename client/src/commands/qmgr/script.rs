@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use qorum_common::{
-    attribute::{self, Attributes, Change, Key, Kind, server},
+    attribute::{self, Attributes, Change, Key, server},
     catalogue::Catalogue,
     resource,
 };
@@ -30,7 +30,7 @@ impl Script {
         {
             let Ok(change) = Change::check(target.object, setting, &Catalogue::OPEN) else { continue };
             let is_new = self.seen.insert((target.object, target.names.clone(), change.name()));
-            if !is_new && change.operation == Operation::Set && matches!(change.kind(), Kind::Limits(_)) {
+            if !is_new && change.operation == Operation::Set && change.kind().has_named_items() {
                 setting.set_operation(Operation::Add);
             }
         }

@@ -1,7 +1,7 @@
 //! What `list` and `print` write.
 
 use bstr::ByteSlice;
-use qorum_common::attribute::{Attribute, Change, Entry, Kind, Privilege, server};
+use qorum_common::attribute::{Attribute, Change, Entry, Kind, Privilege, entries, queue, server};
 use qorum_proto::{Object, Row};
 
 use super::{quoting, statement::Verb};
@@ -44,13 +44,13 @@ impl<'a> Printer<'a> {
             Object::Node => "Node",
             Object::Sched => "Sched",
             Object::Resource => "Resource",
-            Object::Server | Object::Job => "Server",
+            Object::Server | Object::Job | Object::Reservation => "Server",
         };
         if self.verb == Verb::List {
             out.line(format!("{kind} {}", row.name));
             attributes.for_each(|(attribute, entry)| self.list(out, attribute, entry));
             out.push("\n");
-        } else {
+        } else if !is_of_reservation(self.object, row) {
             let subject = self.introduce(out, &kind.to_ascii_lowercase(), &row.name);
             attributes.for_each(|(attribute, entry)| print(out, &subject, attribute, entry));
         }
@@ -87,6 +87,11 @@ impl<'a> Printer<'a> {
         out.line(format!("#\n# Create and define {kind} {name}\n#\ncreate {kind} {name}"));
         format!("{kind} {name}")
     }
+}
+
+/// Such a queue comes and goes with its reservation.
+fn is_of_reservation(object: Object, row: &Row) -> bool {
+    object == Object::Queue && entries(&row.attributes).any(|entry| entry.key == queue::RESERVATION)
 }
 
 /// Only what could be set again: of a node's state, for one, `offline` and not `down`.

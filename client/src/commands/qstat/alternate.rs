@@ -57,7 +57,7 @@ impl Alternate {
         let mut fields = [&Job::FIELDS[..], &[job::RESOURCES, job::SESSION_ID]].concat();
         fields.extend(self.nodes.then_some(job::EXEC_HOST));
         fields.extend(self.comment.then_some(job::COMMENT));
-        fields.extend(self.start.then_some(job::EXECUTION_TIME));
+        fields.extend(self.start.then_some(job::ESTIMATED_START));
         fields
     }
 
@@ -154,12 +154,11 @@ impl Alternate {
 
 /// In five characters: the time if it is today, the day and hour within a week, the month within a year, or the year.
 fn start_time(row: &Row) -> Option<String> {
-    let entry = entries(&row.attributes).find(|entry| entry.key == job::EXECUTION_TIME)?;
+    let entry = entries(&row.attributes).find(|entry| entry.key == job::ESTIMATED_START)?;
     let (time, now) = (Timestamp::from_second(Kind::Time.number(entry.value)?).ok()?, date::now());
     let local = now.time_zone().to_datetime(time);
     Some(match (local.date() - now.date()).get_days() {
-        _ if time < now.timestamp() => return None,
-        0 => local.strftime("%H:%M").to_string(),
+        ..=0 => local.strftime("%H:%M").to_string(),
         1..7 => format!("{:.2} {:02}", local.strftime("%a").to_string(), local.hour()),
         7..330 => local.strftime("%b").to_string(),
         _ => local.year().to_string(),

@@ -39,7 +39,7 @@ How:
   -a        with what each asks for, as -u, -r, -i and -H also show
   -n, -s    with its nodes, or its comment; -1 keeps them on its line
   -G, -M    sizes in gigabytes, or megawords
-  -T        the time that each is to start at, where that is known, in place of the time used
+  -T        when each is estimated to start, in place of the time used
   -p        the share done in place of the CPU time
   -w        wider columns; with -f, long values on one line
   -f        every attribute; with -F, as json or dsv

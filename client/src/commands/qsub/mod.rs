@@ -13,6 +13,7 @@ use bstr::ByteSlice;
 use qorum_common::{attribute::job, error, limits};
 use qorum_proto::{Program, Setting, Submit, request::Body};
 
+use super::checkjob;
 use crate::{
     arguments::Arguments,
     call::x11::Forwarding,
@@ -31,7 +32,7 @@ pub const MANUAL: Manual = Manual {
     usage: "qsub [-a time] [-A account] [-c checkpoint] [-C prefix] [-d folder] [-e path] [-h] [-I [-X]]
             [-j oe|eo|n] [-J range[%N]] [-k keep] [-l resource_list] [-m mail_points] [-M addresses]
             [-n] [-N name] [-o path] [-p priority] [-P project] [-q destination] [-r y|n] [-R remove]
-            [-S shells] [-t range[%N]] [-u user] [-v variables] [-V] [-W name=value] [-z]
+            [-S shells] [-t range[%N]] [-u user] [-v variables] [-V] [-W name=value] [-z] [--test-only [--json]]
             [script | - | -- command [argument...]]",
     help: "\
 Without a script or a command, the script is read from standard input. Lines that start with #PBS,
@@ -61,9 +62,11 @@ before the script's first command, give options too; the command line overrides 
   -m abej|n      mail when it is aborted, begins or ends, and for subjobs too; -M says to whom
   -p NUMBER      from -1024 to 1023: your jobs with a higher one start first
   -W group_list=GROUP  run with another of your groups
-  -A, -P, -c, -u  account, project, checkpoint setting and your own name, which are only recorded
+  -A, -P NAME    its account and its project, which a site may rank or limit; so too -W qos=NAME
+  -c, -u         a checkpoint setting and your own name, which are only recorded
   -C PREFIX      another mark for directives
   -z             do not print the job's id
+  --test-only    say when it would start, and why, without submitting it
 
 Examples:
   qsub -l select=1:ncpus=4:mem=8gb -l walltime=02:00:00 job.sh
@@ -79,7 +82,12 @@ const RECORDED_BYTES: usize = 64 << 10;
 
 pub fn run(words: Vec<OsString>, console: &mut Console) -> Result<(), Failure> {
     let recorded = words.join(" ".as_ref()).into_vec();
-    let Arguments { options, operands, after_dashes, .. } = Arguments::parse(words, options::LETTERS)?;
+    let arguments = Arguments::parse_with_long(words, options::LETTERS, &["test-only", "json"])?;
+    let (is_trial, as_json) = (arguments.has_long("test-only"), arguments.has_long("json"));
+    if as_json && !is_trial {
+        return Err(Failure::usage("", "--json goes with --test-only"));
+    }
+    let Arguments { options, operands, after_dashes, .. } = arguments;
     let mut options = Options::from_command_line(options)?;
     let (program, default_name) = program(&operands, after_dashes, &mut options)?;
     let mut settings = Vec::from_iter(default_name.map(|name| set_on_job(job::NAME, name.as_bytes())));
@@ -92,8 +100,13 @@ pub fn run(words: Vec<OsString>, console: &mut Console) -> Result<(), Failure> {
     // Most sites have no defaults, so it is quicker to be told of them than to ask.
     let (id, blocks, x11) = loop {
         let (submit, blocks, x11) = submission(plain.clone(), &options)?;
-        let mut reply = console.connection.ask(Body::Submit(submit))?;
+        let mut reply =
+            console.connection.ask(if is_trial { Body::Trial(submit) } else { Body::Submit(submit) })?;
         match reply.refusals.pop() {
+            None if is_trial => {
+                checkjob::show(&mut console.out, &reply.findings.unwrap_or_default(), as_json);
+                return Ok(());
+            }
             None => break (reply.job, blocks, x11),
             Some(refusal) if refusal.code == error::LACKS_DEFAULTS.code => {
                 options.add_defaults(&refusal.advice)?;
