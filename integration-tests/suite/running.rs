@@ -1,6 +1,6 @@
 //! A job's life on its node.
 
-use qorum_integration_tests::{Cluster, eventually, processes::Seen};
+use qorum_integration_tests::{Cluster, assert_says, eventually, processes::Seen};
 
 #[test]
 fn both_output_files_are_in_place_when_the_job_reads_finished() {
@@ -136,7 +136,7 @@ fn chunks_that_ask_for_nothing_still_fill_a_node() {
     let first = cluster.submit_gated("first", "-l select=100000:ncpus=0:mem=0");
     first.await_runs(1);
     let second = cluster.submit_gated("second", "");
-    assert_eq!(cluster.job(&second.id)["comment"], "Not Running: The nodes hold as many chunks as they may");
+    assert_says(&cluster.comment(&second.id), "Not Running: The nodes hold as many chunks as they may");
     first.let_exit(0);
     second.finish(0);
 }
