@@ -102,6 +102,9 @@ pub fn request(
             format!("{} is not a number of seconds", quoted(wait)),
         ));
     }
+    if arguments.last('q').is_some_and(|server| !server.starts_with(b"@")) {
+        return Err(Failure::illegal_value('q', "give @server: a reservation has a queue of its own"));
+    }
     console.require_server(arguments.last('q').unwrap_or_default().to_str_lossy().trim_start_matches('@'))?;
     let is_told =
         arguments.has('I') || !request.hosts.is_empty() || request.force || io::stdout().is_terminal();

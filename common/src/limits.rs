@@ -41,4 +41,4 @@ pub const CALL_BYTES: usize = 4 * MIB;
 pub const OCCURRENCES: usize = 1_000;
 /// Chunks times occurrences, in all the reservations of a user who is no operator. One of an operator's may have
 /// [`CHUNKS`].
-pub const BOOKINGS: u64 = 20_000;
+pub const BOOKINGS: u64 = 2_000;

@@ -44,7 +44,7 @@ terms! {
     Bypass "bypass" in Service, 0.0, NONE, "Jobs backfilled since then.";
     Expansion "xfactor" in Service, 100.0, 100.0, "1 + (that wait + `head_start`) / its predicted run time.";
     Starving "starving" in Service, 4_000.0, NONE, "That wait over `max_starve`, once that is 1; 15 more if it holds a planned start.";
-    Interactive "interactive" in Service, 50_000.0, NONE, "1 for `qsub -I`, unless its user has such a job running.";
+    Interactive "interactive" in Service, 50_000.0, NONE, "1 for `qsub -I` of one chunk, unless its user has such a job running.";
     Planned "planned" in Service, 100.0, NONE, "1 if it holds a planned start.";
     Procs "procs" in Size, 0.0, NONE, "Its CPUs.";
 }

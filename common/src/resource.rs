@@ -67,7 +67,7 @@ resources! {
     OMPTHREADS "ompthreads" Count Layout "`OMP_NUM_THREADS` and `NCPUS`; the chunk's `ncpus` by default.";
     WALLTIME "walltime" Duration JobWide "How long the job may run.";
     MIN_WALLTIME "min_walltime" Duration JobWide "In place of `walltime`: the least that is of use.";
-    MAX_WALLTIME "max_walltime" Duration JobWide "With it, the most. The job gets as much of that as its queue allows.";
+    MAX_WALLTIME "max_walltime" Duration JobWide "With it, the most. The job gets as much of that as its queue allows, or less if it can then start before a reservation or a planned start.";
     CPUT "cput" Duration JobWide "CPU time, summed over the job's nodes.";
     PMEM "pmem" Size JobWide "Memory for each process.";
     PVMEM "pvmem" Size JobWide "Virtual memory for each process.";

@@ -10,15 +10,22 @@ use qorum_common::{
     job_id::JobRef,
     nearest, path_variables,
     place::{Arrangement, Place},
-    resource,
+    recurrence, resource,
     select::Select,
     signal::Signal,
     size::Size,
     staging, torque,
 };
 
-const OBJECTS: [Object; 6] =
-    [Object::Sched, Object::Resource, Object::Job, Object::Queue, Object::Node, Object::Server];
+const OBJECTS: [Object; 7] = [
+    Object::Reservation,
+    Object::Sched,
+    Object::Resource,
+    Object::Job,
+    Object::Queue,
+    Object::Node,
+    Object::Server,
+];
 
 #[test]
 fn sizes_count_in_powers_of_1024_and_keep_their_unit() {
@@ -219,7 +226,7 @@ proptest! {
     #[test]
     fn a_canonical_value_is_its_own_canonical_form(
         kind in every_kind(),
-        text in "([0-9]{1,20}|[:,+=@/.%-]|[kmgKw]b?|ncpus|mem|pack|True|oe|ppn|afterok|on|group|[\\[\\]^#e]|[uosn]|\\PC){0,6}",
+        text in "([0-9]{1,20}|[:,+=@/.%-]|[kmgKw]b?|ncpus|mem|pack|True|oe|ppn|afterok|on|group|qtime|fairshare|[\\[\\]^#e]|[uosn]|\\PC){0,6}",
     ) {
         if let Ok(canonical) = kind.canonical(text.as_bytes()) {
             prop_assert_eq!(kind.canonical(&canonical), Ok(canonical));
@@ -227,6 +234,19 @@ proptest! {
         let _ = JobRef::parse(&text);
         if let Ok(nodes) = torque::nodes(&text, &catalogue()) {
             prop_assert_eq!(Select::parse(&nodes.select.to_string(), &catalogue()), Ok(nodes.select));
+        }
+    }
+
+    #[test]
+    fn occurrences_ascend_from_the_first_time(
+        rule in "FREQ=(HOURLY|DAILY|WEEKLY);(COUNT=[0-9]|UNTIL=1970020[0-9])(;BYDAY=(MO|SU|MO,FR|x))?(;BYHOUR=[12]?[0-9])?(;INTERVAL=[015])?",
+        first in 0..4_000_000_i64,
+    ) {
+        if let Ok(starts) = recurrence::starts(&rule, first, &jiff::tz::TimeZone::UTC) {
+            prop_assert!(starts[0] >= first && starts.is_sorted_by(|a, b| a < b));
+            prop_assert!(starts.iter().all(|start| (start - first) % 3600 == 0));
+            let count = rule.split_once("COUNT=").map(|(_, rest)| usize::from(rest.as_bytes()[0] - b'0'));
+            prop_assert!(count.is_none_or(|count| starts.len() == count));
         }
     }
 

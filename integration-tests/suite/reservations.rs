@@ -29,8 +29,10 @@ fn accounting_and_mail_tell_of_it() {
     cluster.ok("chmod +x mailer && qmgr -c \"set server mailer = $PWD/mailer\"");
     cluster.ok("pbs_rsub -R $(date +%Y%m%d%H%M.%S) -D 1:00:00 -m abc -M ana@example.org");
     cluster.ok("pbs_rsub -R 203506011000 -D 60 -l ncpus=5 -m n; pbs_rdel R1");
-    let letters =
-        format!("cat {}/accounting/2* | cut -d';' -f2 | xargs", cluster.folder_of("head1").display());
+    let letters = format!(
+        "cat {}/data/server/accounting/2* | cut -d';' -f2 | xargs",
+        cluster.folder_of("head1").display()
+    );
     eventually("it is accounted for", || cluster.run(&letters).stdout.trim() == "U Y B U K k");
     eventually("three letters come", || {
         cluster.run("grep -c '^Subject: PBS RESERVATION R1' mail").stdout.trim() == "3"
@@ -51,6 +53,7 @@ fn mistakes_are_named() {
             "PBS_TZID=UTC pbs_rsub -R 203506011000 -D 2:00:00 -r 'FREQ=HOURLY;COUNT=2'",
             "must end before the next",
         ),
+        ("pbs_rsub -R 203506011000 -D 60 -q workq", "give @server"),
         ("pbs_rsub --job 1", "is not supported"),
         ("pbs_ralter -N x R9", "Unknown Reservation Id"),
         ("pbs_rstat R9", "Unknown Reservation Id"),

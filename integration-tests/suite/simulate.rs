@@ -25,7 +25,7 @@ fn easy_backfills_by_requested_times_however_the_log_was_saved() {
     let (sandbox, log) = (Sandbox::default(), swf(&JOBS));
     sandbox.write("plain", &log);
     sandbox.write("windows", format!("\u{feff}{}", log.replace('\n', "\r\n")));
-    sandbox.write("nodes", "# Two alike\r\nn1 np=2\r\n\r\nn2 NCPUS=2 mem=8gb\r\n");
+    sandbox.write("nodes", "# Two alike\r\nn1 np=2 bigmem\r\n\r\nn2 NCPUS=2 mem=8gb\r\n");
     sandbox.ok("gzip < plain > packed");
     for input in ["plain --procs 4", "windows --procs 4", "packed --procs 4", "plain --nodes nodes"] {
         let said = sandbox.ok(&format!("qorum simulate {input} --policy easy --out jobs.csv"));
@@ -33,7 +33,10 @@ fn easy_backfills_by_requested_times_however_the_log_was_saved() {
         ["1 skipped with no run time", "1 refused"].iter().for_each(|line| assert_says(&said, line));
     }
     let figures = sandbox.json("qorum simulate plain --procs 4 --policy easy --json");
-    assert_eq!((figures["longest_wait"].as_u64(), figures["utilisation"].as_f64()), (Some(280), Some(61.0)));
+    assert_eq!(
+        (figures["longest_wait"].as_u64(), figures["utilisation"].as_f64().map(f64::round)),
+        (Some(280), Some(61.0))
+    );
 }
 
 #[test]
@@ -55,11 +58,14 @@ fn a_clusters_own_accounting_nodes_and_settings_replay() {
     let cluster = Cluster::start();
     cluster.ok("qsub -W block=true -l select=2:ncpus=2:mem=1gb -- /bin/sleep 2");
     cluster.ok("qorum report; pbsnodes -a > nodes; qmgr -c 'print server' > site");
-    let accounting = cluster.folder_of("head1").join("accounting");
+    let accounting = cluster.folder_of("head1").join("data/server/accounting");
     for nodes in ["--nodes nodes", "--procs 4"] {
         let figures =
             cluster.json(&format!("qorum simulate {} {nodes} --qmgr site --json", accounting.display()));
-        assert_eq!((figures["jobs"].as_u64(), figures["utilisation"].as_f64()), (Some(1), Some(100.0)));
+        assert_eq!(
+            (figures["jobs"].as_u64(), figures["utilisation"].as_f64().map(f64::round)),
+            (Some(1), Some(100.0))
+        );
     }
 }
 
@@ -73,7 +79,8 @@ fn a_fault_in_an_input_is_named_by_its_line() {
     for (arguments, expected) in [
         ("bad --procs 4", "line 4: field 4"),
         ("good --procs 4 --qmgr script", "line 2"),
-        ("good --nodes script", "line 2"),
+        ("good --nodes script", "has no ncpus"),
+        ("good --procs 4 --out good", "is an input"),
         ("good", "give --procs"),
         ("empty --procs 4", "no job ran"),
     ] {

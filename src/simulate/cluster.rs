@@ -16,6 +16,9 @@ use super::{Options, Policy};
 /// Where memory is not given, it is no limit.
 const AMPLE_BYTES: u64 = 1 << 50;
 
+/// The value of a word that stands alone, as Torque's properties do.
+const PROPERTY: &str = "True";
+
 /// A node's name, and its resources and their values.
 type Listed = (String, Vec<(String, String)>);
 
@@ -27,8 +30,22 @@ pub fn set_up(options: &Options) -> Result<Stage> {
     if let Some(path) = &options.qmgr {
         within(path, || obey(&mut stage, &read(path)?, options.procs.is_some()))?;
     }
+    // A trace does not say where a job came from.
+    for object in [Object::Server, Object::Queue] {
+        stage.manage(change(object, Vec::new(), vec![setting("acl_host_enable", "False")])).map_err(told)?;
+    }
     // After the script, which creates the site's resources.
     for (name, resources) in nodes.into_iter().flatten() {
+        for (property, _) in resources.iter().filter(|(_, value)| value == PROPERTY) {
+            let kind = vec![setting("type", "boolean"), setting("flag", "h")];
+            if stage.state().catalogue.find(property).is_none() {
+                let creation = Manage {
+                    verb: Verb::Create.into(),
+                    ..change(Object::Resource, vec![property.clone()], kind)
+                };
+                stage.manage(creation).map_err(told).with_context(|| format!("node {}", quoted(&name)))?;
+            }
+        }
         let settings = resources.iter().map(|(resource, value)| Setting {
             resource: resource.clone(),
             ..setting("resources_available", value)
@@ -103,7 +120,7 @@ fn obey(stage: &mut Stage, script: &str, is_pool: bool) -> Result<()> {
 /// A line for each node, as in Torque's `nodes` file, or the paragraphs of `pbsnodes -a`.
 fn node_list(text: &str) -> Result<Vec<Listed>> {
     let mut nodes: Vec<Listed> = Vec::new();
-    for (line, number) in text.lines().zip(1..).filter(|(line, _)| !line.trim_start().starts_with('#')) {
+    for line in text.lines().filter(|line| !line.trim_start().starts_with('#')) {
         if let (Some((name, value)), Some((_, resources))) = (line.split_once(" = "), nodes.last_mut())
             && !name.trim().contains(' ')
         {
@@ -119,11 +136,11 @@ fn node_list(text: &str) -> Result<Vec<Listed>> {
                     let ours = [("np", resource::NCPUS), ("gpus", resource::NGPUS)]
                         .into_iter()
                         .find(|(torques, _)| *torques == name);
-                    Ok((ours.map_or(name, |(_, ours)| ours.into()), value.to_owned()))
+                    (ours.map_or(name, |(_, ours)| ours.into()), value.to_owned())
                 }
-                None => Err(anyhow!("line {number}: {} is not resource=value", quoted(word))),
+                None => (word.to_owned(), PROPERTY.to_owned()),
             };
-        nodes.push((name.to_owned(), words.map(resource).collect::<Result<_>>()?));
+        nodes.push((name.to_owned(), words.map(resource).collect()));
     }
     match nodes.iter().find(|(_, resources)| resources.iter().all(|(name, _)| name != resource::NCPUS)) {
         Some((name, _)) => bail!("node {} has no ncpus", quoted(name)),

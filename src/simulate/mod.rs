@@ -55,6 +55,14 @@ enum Policy {
 }
 
 pub fn run(options: &Options) -> Result<()> {
+    let real = |path: &PathBuf| path.canonicalize().ok();
+    let inputs: Vec<_> =
+        options.traces.iter().chain(&options.nodes).chain(&options.qmgr).filter_map(real).collect();
+    if let Some(path) =
+        options.out.iter().chain(&options.html).filter_map(real).find(|it| inputs.contains(it))
+    {
+        bail!("{} is an input: write the results elsewhere", path.display());
+    }
     let stage = cluster::set_up(options)?;
     let procs: u64 = stage.state().nodes.values().map(|node| node.capacity.ncpus()).sum();
     if procs == 0 {

@@ -74,7 +74,7 @@ impl Summary {
         runs.iter().for_each(|run| by_user.entry(&run.job.user).or_default().push(run));
         let user = |(name, runs): (&str, Vec<&Run>)| {
             let service = Service::of(&runs);
-            User { name: name.into(), share: 100.0 * service.proc_hours / all.proc_hours, service }
+            User { name: name.into(), share: 100.0 * (service.proc_hours / all.proc_hours), service }
         };
         let mut users: Vec<User> = by_user.into_iter().map(user).collect();
         users.sort_by(|a, b| b.share.total_cmp(&a.share));

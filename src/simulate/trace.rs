@@ -74,6 +74,8 @@ impl<'a> Trace<'a> {
                 let added = match line.splitn(4, ';').collect::<Vec<_>>()[..] {
                     ["", ..] => Ok(()),
                     [date, letter, id, fields] if date.contains('/') => self.add_record(letter, id, fields),
+                    // The end of an accounting file that is being written.
+                    [date, ..] if date.get(2..3) == Some("/") => Ok(()),
                     _ => self.add_swf(line),
                 };
                 added.with_context(|| format!("line {number}"))?;

@@ -192,6 +192,7 @@ fn shares(out: &mut Output, Shares { interval, decay, is_weighted, totals, share
             let windows =
                 windows.iter().map(|percent| if *percent > 0.0 { format!("{percent:.2}") } else { dashes() });
             let mut cells = [format!("{percent:.2}"), aim.unwrap_or_else(dashes)].into_iter().chain(windows);
+            let name = if name == "_pbs_project_default" { "(none)" } else { name };
             row(out, &format!("{name}{}", if is_off { "*" } else { "" }), &mut cells);
         }
     }

@@ -27,7 +27,7 @@ Prints the reservation's id. Its queue has the id's first part as its name. Give
   -l LIST      resources, as for qsub
   -r RULE      repeat it: FREQ=HOURLY|DAILY|WEEKLY, with COUNT=N or UNTIL=YYYYMMDD, and any of BYDAY,
                BYHOUR and INTERVAL. PBS_TZID must name a time zone, such as Europe/Berlin
-  -U, -G, -H   the users, groups and hosts that may submit to it; by default only you
+  -U, -G, -H   the users, groups and hosts that may submit to it; by default only you. Each list given must admit a job
   -m abce|n    mail when it is deleted, begins, is confirmed or ends; -M says to whom
   -I SECONDS   print CONFIRMED or DENIED after the id even where no terminal reads it
   --hosts      for maintenance: take these nodes whole, whatever runs or is booked there

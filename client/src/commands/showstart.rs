@@ -52,8 +52,8 @@ pub fn times(out: &mut Output, job: &Outlook, now: i64) {
         (Some(started), _) => {
             out.line(format!("Started on {}", clock.format(started, MOMENT)));
             match job.ends {
-                Some(end) if end <= now => out.line("Its walltime is over"),
-                Some(end) => out.line(format!("Its walltime ends {}", when(&clock, end, now))),
+                Some(end) if end <= now => out.line("Its time is over"),
+                Some(end) => out.line(format!("It ends {} at the latest", when(&clock, end, now))),
                 None => {}
             }
         }
@@ -61,10 +61,11 @@ pub fn times(out: &mut Output, job: &Outlook, now: i64) {
             let how = if is_rough { " (rough: from the amount of work ahead of it)" } else { "" };
             out.line(format!("Estimated start {}{how}", when(&clock, start, now)));
             let end = job.walltime.map(|seconds| start.saturating_add_unsigned(seconds));
-            end.into_iter().for_each(|end| out.line(format!("Estimated completion {}", when(&clock, end, now))));
+            end.into_iter()
+                .for_each(|end| out.line(format!("Estimated completion {}", when(&clock, end, now))));
         }
         (None, _) if job.status == "eligible" => {
-            out.line("No estimate is possible: it needs nodes that are out of service, or held by jobs with no walltime")
+            out.line("No estimate is possible: no walltime or reservation that ends would leave it room")
         }
         (None, _) => out.line("No estimate is possible: it waits for something other than time"),
     }

@@ -7,7 +7,7 @@ attributes! {
     40 STATE "job_state" Text, System, "Q queued, H held, W waiting for its time, R running, S suspended, E exiting, F finished, T on its way to a peer, M moved there; B for an array that has begun, X for its finished subjob.";
     50 QUEUE "queue" Text, System, "`-q`.";
     60 SERVER "server" Text, System, "The server's name.";
-    70 ACCOUNT "Account_Name" Label, Owner until Started, "`-A`. A label.";
+    70 ACCOUNT "Account_Name" Label, Owner until Started, "`-A`. A label, which `account_priority` may rank.";
     80 CHECKPOINT "Checkpoint" Checkpoint, Owner default "u", "`-c`. No effect: jobs are not checkpointed.";
     90 CTIME "ctime" Time, System, "When it was submitted.";
     100 DEPEND "depend" Dependencies, Owner until Started, "`-W depend=afterok:12`. While it is live, what it still waits for and what waits for it.";
@@ -24,7 +24,7 @@ attributes! {
     210 MAIL_USERS "Mail_Users" Addresses, Owner, "`-M`. Who gets that mail; by default the owner, at the host that it came from.";
     220 MTIME "mtime" Time, System, "When it last changed.";
     230 OUTPUT_PATH "Output_Path" Path, Owner until Started, "`-o`. Where standard output goes.";
-    240 PRIORITY "Priority" Between(-1024, 1023), Owner default "0", "`-p`. It lets its owner's jobs in the same queue go first if theirs is higher.";
+    240 PRIORITY "Priority" Between(-1024, 1023), Owner default "0", "`-p`. It takes its turn after its owner's jobs in the same queue with a higher one.";
     250 QTIME "qtime" Time, System, "When it entered its queue.";
     260 RERUNNABLE "Rerunable" Boolean, Owner default "True", "`-r`. Whether it is queued again when its node loses it.";
     270 RESOURCES "Resource_List" Resources, Owner, "`-l`, with defaults and totals. Once it runs only `walltime` may change, and only an operator may raise it.";
@@ -58,7 +58,7 @@ attributes! {
     580 INDICES_REMAINING "array_indices_remaining" Text, System, "The subjobs that have not started, or `-`.";
     590 MAX_RUN_SUBJOBS "max_run_subjobs" Count, Owner, "`-J ...%N`. How many subjobs may run at once.";
     600 HISTORY_TIMESTAMP "history_timestamp" Count, System, "When it entered history, in seconds since 1970.";
-    610 PROJECT "project" Label, Owner until Started default "_pbs_project_default", "`-P`. A label.";
+    610 PROJECT "project" Label, Owner until Started default "_pbs_project_default", "`-P`. A label, for limits and fairshare.";
     620 REMOVE_FILES "Remove_Files" Letters("oe"), Owner until Started, "`-R`. The streams, `o` and `e`, that are dropped if it succeeds.";
     630 SUBMIT_HOST "Submit_Host" Text, System, "The host that it was submitted from.";
     640 START_FOLDER "init_work_dir" Path, Owner until Started, "`-d`. The folder to start in.";

@@ -13,7 +13,7 @@ attributes! {
     280 SCHEDSELECT "schedselect" Text, System, "Its `select`, with the defaults filled in.";
     290 NODES "resv_nodes" Text, System, "Each chunk's node and what is booked there.";
     300 USERS "Authorized_Users" Access, Owner, "`-U`. Who may submit to it, besides its owner.";
-    310 GROUPS "Authorized_Groups" Access, Owner, "`-G`. The groups whose members may.";
+    310 GROUPS "Authorized_Groups" Access, Owner, "`-G`. The groups whose members may. With `-U` too, both must admit a user.";
     320 HOSTS "Authorized_Hosts" Access, Owner, "`-H`. The hosts that they may submit from.";
     330 SERVER "server" Text, System, "The server's name.";
     340 CTIME "ctime" Time, System, "When it was made.";

@@ -45,6 +45,7 @@ attributes_and_policy! {
     454 ACL_RESV_GROUPS "acl_resv_groups" Access, Manager, "The groups whose members may.";
     455 ACL_RESV_HOST_ENABLE "acl_resv_host_enable" Boolean, Manager, "Whether `acl_resv_hosts` applies.";
     456 ACL_RESV_HOSTS "acl_resv_hosts" Access, Manager, "The hosts that they may do it from.";
+    457 MAX_USER_RESV_TIME "max_user_resv_time" Duration, Manager default "720:00:00", "How long the reservations of a user who is no operator may last together.";
     460 RESEND_TERM_DELAY "resend_term_delay" Count, Manager, "No effect: an order to kill a job is never lost.";
     461 LICENSE_INFO "pbs_license_info" Text, Manager, "No effect: Qorum needs no licence.";
     462 LICENSE_MIN "pbs_license_min" Count, Manager, "No effect: Qorum needs no licence.";

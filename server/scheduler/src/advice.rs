@@ -12,6 +12,7 @@ use qorum_state::{Answer, Job, State};
 use crate::{
     Forecast, Scene,
     forecast::{ByWalltimes, by_walltimes},
+    plan::greatest,
 };
 
 /// A job's owner needs time to act on a walltime that fits a shrinking gap.
@@ -27,7 +28,7 @@ struct Knob<'a> {
 
 /// Those that start it now, each with as much left as can be; or else those that start it before `estimate`.
 pub fn advice(scene: Scene, job: &Job, estimate: Option<i64>) -> Vec<Advice> {
-    if !job.is_ready() || job.id.index.is_some() || estimate == Some(scene.now) {
+    if job.id.index.is_some() {
         return Vec::new();
     }
     let knobs = knobs(scene.state, job);
@@ -69,16 +70,8 @@ pub fn advice(scene: Scene, job: &Job, estimate: Option<i64>) -> Vec<Advice> {
 
 /// The greatest amount below `asked` of which something holds, if it holds of all less that a queue allows.
 fn most_that(holds: impl Fn(u64) -> bool, asked: u64) -> Option<u64> {
-    let mut good = std::iter::successors(Some(asked / 2), |amount| Some(amount / 4))
-        .take_while(|it| *it > 1)
-        .chain([1])
-        .find(|it| *it < asked && holds(*it))?;
-    let mut bad = asked;
-    while bad - good > 1 {
-        let middle = good + (bad - good) / 2;
-        *(if holds(middle) { &mut good } else { &mut bad }) = middle;
-    }
-    Some(good)
+    let smaller = std::iter::successors(Some(asked / 2), |amount| Some(amount / 4));
+    smaller.take_while(|amount| *amount > 1).chain([1]).find_map(|amount| greatest(amount, asked, &holds))
 }
 
 fn knobs<'a>(state: &State, job: &'a Job) -> Vec<Knob<'a>> {

@@ -10,8 +10,7 @@ use qorum_common::{
 };
 use qorum_proto::RuledOut;
 use qorum_state::{
-    Amounts, Booking, Calendar, ChunkDemand, Class, Holder, Job, Load, Node, State, Window,
-    fit::{self, Shortage},
+    Amounts, Booking, Calendar, ChunkDemand, Class, Holder, Job, Load, Node, State, Window, fit::Shortage,
 };
 
 use crate::{
@@ -82,13 +81,19 @@ impl<'a> Explainer<'a> {
     /// What keeps a class from being considered at all.
     pub(crate) fn barrier(&self, class: &Class) -> Option<String> {
         let state = self.scene.state;
-        let own =
-            class.reservation.and_then(|number| state.reservations.get(number)).filter(|own| !own.is_running);
+        let own = class.reservation.and_then(|number| state.reservations.get(number));
         let cause = if class.is_routing && state.queues[&class.queue].is_true(queue::STARTED) {
             "Waiting for room in a destination of its routing queue".into()
         } else if !class.is_routing && !state.is_on(server::SCHEDULING) {
             "Scheduling is turned off on the server".into()
-        } else if let Some((own, window)) = own.and_then(|own| Some((own, own.window()?))) {
+        } else if let Some(own) = own.filter(|own| !self.scene.is_degraded(own) && !own.is_maintenance())
+            && own.window().is_some()
+            && !self.pass().plan.fits_when_idle(class)
+        {
+            return Some(format!("Can Never Run: it does not fit in what reservation {} has", own.id(state)));
+        } else if let Some((own, window)) =
+            own.filter(|own| !own.is_running).and_then(|own| Some((own, own.window()?)))
+        {
             format!(
                 "Waiting for reservation {}, which starts in {}",
                 own.id(state),
@@ -120,13 +125,12 @@ impl<'a> Explainer<'a> {
     }
 
     /// The nodes that could take none of the first chunk that finds no room.
-    pub(crate) fn ruled_out(&self, class: &Class) -> Vec<RuledOut> {
+    pub(crate) fn ruled_out(&self, job: &Job) -> Vec<RuledOut> {
+        let class = &*job.class;
         let (Scene { state, up, now, .. }, plan) = (self.scene, &self.pass().plan);
         let window = Window::of(now, class.walltime);
         let chunk = blocked_chunk(class, &plan.place(class, window).err().unwrap_or_default());
         let present = Floor::new(plan, class, |berth| present_load(plan, berth, class));
-        let coming =
-            Floor::new(plan, class, |berth| plan.peak(&plan.calendar, berth, window, class.reservation));
         let (serves, nothing) = (state.serves(&class.queue), Amounts::default());
         let why = |node: &Node| {
             let Some(at) = plan.position(&node.name) else {
@@ -150,11 +154,11 @@ impl<'a> Explainer<'a> {
                 Err(Shortage::Shared) => "not idle".into(),
                 Err(Shortage::Crowded) => "as many chunks as a node may hold".into(),
                 Ok(_) => {
-                    coming.room(at, &nothing, &coming.volumes, &chunk).err()?;
-                    format!(
-                        "kept for {}",
-                        holder(state, first_booking(&plan.calendar, node, window, class)?.holder)
-                    )
+                    let mut wanted = Load::default();
+                    wanted.add(&chunk.amounts, class.demand.place.exclusive);
+                    let by = blocker(plan, &plan.calendar, &plan.berths[at], class, &wanted)?.holder;
+                    (by != Holder::Job(job.id, class.reservation))
+                        .then(|| format!("kept for {}", holder(state, by)))?
                 }
             })
         };
@@ -212,15 +216,21 @@ fn present_load(plan: &Plan, berth: &Berth, class: &Class) -> Option<Load> {
     }
 }
 
-fn first_booking<'a>(
+/// What a job would run into on a node. Where a planned start and a reservation meet, the first is to blame.
+fn blocker<'a>(
+    plan: &Plan,
     calendar: &'a Calendar,
-    node: &Node,
-    window: Window,
+    berth: &Berth,
     class: &Class,
+    wanted: &Load,
 ) -> Option<&'a Booking> {
-    calendar
-        .during(&node.name, window)
-        .find(|it| Some(it.holder) != class.reservation.map(Holder::Reservation))
+    let (node, window) = (berth.node, Window::of(plan.now, class.walltime));
+    let tenants = || berth.tenants().map(|(_, tenant)| tenant);
+    let blocker = calendar.blocker(node, tenants, plan.now, window, class.reservation, wanted)?;
+    let is_reserved =
+        || plan.state.calendar.blocker(node, tenants, plan.now, window, class.reservation, wanted).is_some();
+    let mut then = calendar.during(&node.name, Window::of(blocker.window.start.max(plan.now), Some(1)));
+    Some(then.find(|it| matches!(it.holder, Holder::Job(..))).filter(|_| !is_reserved()).unwrap_or(blocker))
 }
 
 fn holder(state: &State, holder: Holder) -> String {
@@ -281,19 +291,12 @@ pub fn obstacle(plan: &Plan, class: &Class) -> String {
             continue;
         }
         let wanted = class.demand.loads(&seats);
-        let bookings = wanted.iter().flat_map(|(at, wanted)| {
-            let berth = &plan.berths[**at];
-            let has_room = load(berth).is_some_and(|load| fit::has_room_for(berth.node, &load, wanted));
-            let others = calendar.during(&berth.node.name, window);
-            others
-                .filter(|it| Some(it.holder) != class.reservation.map(Holder::Reservation))
-                .map(move |it| (has_room, it))
-        });
-        let first = bookings
-            .min_by_key(|(has_room, it)| (*has_room, matches!(it.holder, Holder::Reservation(_)), it.window));
-        return first.map_or("The shared scratch that it needs is booked".into(), |(_, it)| {
-            in_the_way(plan, it.holder, it.window.start)
-        });
+        let blockers = wanted
+            .iter()
+            .filter_map(|(at, wanted)| blocker(plan, calendar, &plan.berths[**at], class, wanted));
+        let named =
+            blockers.min_by_key(|it| it.window).map(|it| in_the_way(plan, it.holder, it.window.start));
+        return named.unwrap_or("The shared scratch that it needs is booked".into());
     }
     let Some(time) = plan.first_refusal(class, window) else {
         return "Waiting for its turn in the scheduler".into();

@@ -13,7 +13,7 @@ use qorum_common::{
     resource,
 };
 use qorum_proto::{Caller, Findings, Gap, Outlook, Priority, Refusal, Submission, ask, inquiry};
-use qorum_state::{Answer, Flood, Job, JobState, NEVER, Name, Window};
+use qorum_state::{Answer, Flood, Job, JobState, NEVER, Name, Pace, Window};
 
 use crate::{
     Explainer, Forecast, Scene, advice::advice, explain::is_at_array_limit, forecast::by_walltimes,
@@ -55,11 +55,13 @@ impl Scene<'_> {
         if job.execution.is_none() {
             outlook.cause = Some(roll.0.comment(job).to_owned());
             let estimate = Forecast::new(self).estimate(job);
-            if in_depth && job.is_ready() {
-                outlook.ruled_out = roll.0.ruled_out(&job.class);
+            if in_depth && job.is_ready() && estimate.start != Some(self.now) {
+                outlook.ruled_out = roll.0.ruled_out(job);
                 outlook.advice = advice(self, job, estimate.start);
             }
             outlook.estimate = Some(estimate);
+        } else if job.execution.as_ref().is_some_and(|run| run.pace == Pace::Resuming) {
+            outlook.cause = Some("Suspended until its CPUs are free again".into());
         }
         outlook
     }
@@ -146,9 +148,9 @@ impl<'a> Roll<'a> {
         for (position, line) in ranking.lines.iter().enumerate() {
             let mut jobs = line.jobs.iter().map(|(_, id)| ranking.job(*id)).peekable();
             if jobs.peek().is_some_and(|job| is_wanted(job)) && self.0.barrier(line.class).is_none() {
-                let (tier, mut last) = (ranking.tier(&state.running, line.class), None::<Turn>);
+                let mut last = None::<Turn>;
                 for job in jobs.filter(|job| !is_at_array_limit(state, job)) {
-                    let own = ranking.turn(tier, position, job);
+                    let own = ranking.turn(&state.running, position, job);
                     turns.push((*last.insert(last.map_or(own, |last| last.min(own))), job));
                 }
             }
@@ -174,6 +176,8 @@ impl<'a> Roll<'a> {
 
     fn outlook(&self, job: &Job, status: &str, with_terms: bool) -> Outlook {
         let (state, class) = (self.0.scene.state, &job.class);
+        let own = class.reservation.and_then(|number| state.reservations.get(number)?.window());
+        let own_end = own.map_or(NEVER, |own| own.end);
         let moab_state = match job.state() {
             JobState::Running => "Running",
             JobState::Suspended => "Suspended",
@@ -198,7 +202,7 @@ impl<'a> Roll<'a> {
             walltime: class.walltime,
             queued: job.eligible.unwrap_or(job.submitted),
             started: job.execution.as_ref().map(|run| run.started),
-            ends: Some(job.latest_end()).filter(|end| *end < NEVER),
+            ends: Some(job.latest_end().min(own_end)).filter(|end| *end < NEVER && job.execution.is_some()),
             priority: (status == ELIGIBLE || (with_terms && status == BLOCKED))
                 .then(|| self.priority(job, with_terms)),
             planned_start: self.0.planned_start(job),
@@ -212,10 +216,11 @@ impl<'a> Roll<'a> {
         let merit = position.map_or_else(|| state.merit(&job.class, now), |at| ranking.lines[at].merit);
         let factors =
             position.map_or_else(|| merit.factors(state, job, now, false), |at| ranking.factors(at, job));
-        let tier = ranking.tier(&state.running, &job.class);
-        let held_back = if !tier.is_within_soft_limits {
+        let held_back = if state.soft_limits_passed(&state.running, &job.class, false) != 0 {
             Some("it would pass a soft limit, so it goes after jobs that would not")
-        } else if position.is_some_and(|at| ranking.turn(tier, at, job).claim < ranking.own_claim(at, job)) {
+        } else if position
+            .is_some_and(|at| ranking.turn(&state.running, at, job).claim < ranking.own_claim(at, job))
+        {
             Some("-p or qorder has put another job before it")
         } else {
             (merit.flood == Flood::Served)

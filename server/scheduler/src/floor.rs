@@ -7,7 +7,7 @@ use std::{
 
 use qorum_common::place::Arrangement;
 use qorum_state::{
-    Amounts, ChunkDemand, Class, Demand, Load,
+    Amounts, ChunkDemand, Class, Demand, Load, Window,
     fit::{self, Shortage, Volumes},
 };
 
@@ -35,7 +35,17 @@ pub struct Obstacle {
 
 impl<'a, F: Fn(&Berth) -> Option<Load>> Floor<'a, F> {
     pub fn new(plan: &'a Plan<'a>, class: &'a Class, load: F) -> Self {
-        let volumes = Volumes::of(plan.state, &class.demand, |node| load(plan.berth(&node.name)?));
+        let volumes = Volumes::of(plan.state, &class.demand, |node| match plan.berth(&node.name) {
+            Some(berth) => load(berth),
+            // What is booked of a volume on a node that is out of service stays booked.
+            None => plan.calendar.peak(
+                node,
+                node.jobs.values(),
+                plan.now,
+                Window::of(plan.now, class.walltime),
+                None,
+            ),
+        });
         Self { plan, class, load, volumes }
     }
 

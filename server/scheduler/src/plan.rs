@@ -16,7 +16,9 @@ use crate::{
     floor::{Floor, Obstacle},
 };
 
-/// A job is planned around so many occurrences of reservations, and its pools are checked at so many moments.
+/// A job is planned around so many occurrences of reservations.
+const MOST_OCCURRENCES: usize = 64;
+/// Its limits and pools are checked at so many moments.
 const MOST_MOMENTS: usize = 256;
 
 pub struct Plan<'a> {
@@ -49,6 +51,18 @@ pub struct Planned<'a> {
     pub job: JobId,
     pub class: &'a Class,
     pub window: Window,
+}
+
+/// The greatest number from `good` and below `bad` of which something holds, if it then holds of all less.
+pub fn greatest(mut good: u64, mut bad: u64, holds: impl Fn(u64) -> bool) -> Option<u64> {
+    if good >= bad || !holds(good) {
+        return None;
+    }
+    while bad - good > 1 {
+        let middle = good + (bad - good) / 2;
+        *(if holds(middle) { &mut good } else { &mut bad }) = middle;
+    }
+    Some(good)
 }
 
 impl Berth<'_> {
@@ -164,7 +178,7 @@ impl<'a> Plan<'a> {
         &self,
         class: &Class,
         window: Window,
-        is_short: impl Fn(&Running) -> bool,
+        is_short: impl Fn(&Running, i64) -> bool,
     ) -> Option<i64> {
         if !self.state.is_rationed(class) {
             return None;
@@ -181,29 +195,60 @@ impl<'a> Plan<'a> {
         }
         moments.into_iter().take(MOST_MOMENTS).find(|&time| {
             if time <= self.now && self.state.reservations.is_empty() {
-                return is_short(&self.running);
+                return is_short(&self.running, time);
             }
-            is_short(known.entry((time, class.reservation)).or_insert_with(|| {
-                let mut running = self.state.running_at(time, self.now, class.reservation);
-                let started = self.started.iter().filter(|(_, until)| time < *until).map(|(class, _)| *class);
-                let planned = self.planned.iter().filter(|it| it.window.contains(time)).map(|it| it.class);
-                started.chain(planned).for_each(|class| running.take(class));
-                running
-            }))
+            is_short(
+                known.entry((time, class.reservation)).or_insert_with(|| {
+                    let mut running = self.state.running_at(time, self.now, class.reservation);
+                    let started =
+                        self.started.iter().filter(|(_, until)| time < *until).map(|(class, _)| *class);
+                    let planned =
+                        self.planned.iter().filter(|it| it.window.contains(time)).map(|it| it.class);
+                    started.chain(planned).for_each(|class| running.take(class));
+                    running
+                }),
+                time,
+            )
         })
     }
 
     /// The first moment at which the limits or the pools would have no room for one more of a class.
     pub fn first_refusal(&self, class: &Class, window: Window) -> Option<i64> {
-        self.shortfall(class, window, |running| {
-            running.lack(self.state, class).is_some() || self.state.run_limit(running, class).is_some()
-        })
+        self.shortfall(class, window, |running, _| self.refuses(running, class))
     }
 
-    /// Where a job could run for all of its walltime.
-    pub fn seats(&self, class: &Class, start: i64) -> Option<Vec<usize>> {
-        let window = Window::of(start, class.walltime);
-        let may_fit = start > self.now || self.has_enough_in_all(&class.demand);
+    pub fn refuses(&self, running: &Running, class: &Class) -> bool {
+        running.lack(self.state, class).is_some() || self.state.run_limit(running, class).is_some()
+    }
+
+    /// Whether the nodes in service could hold it at all, or for a job in a reservation the ones that it has.
+    pub fn fits_when_idle(&self, class: &Class) -> bool {
+        let own = class.reservation.and_then(|number| self.state.reservations.get(number));
+        let booked = own.and_then(|own| Some(own.class.demand.loads(own.occurrences.front()?.nodes.iter())));
+        let load = |Berth { node, .. }: &Berth| {
+            let open = booked
+                .as_ref()
+                .map_or(Some(node.capacity.ncpus()), |all| Some(all.get(&node.name)?.assigned.ncpus()))?;
+            let assigned =
+                Amounts::default().with(resource::NCPUS, node.capacity.ncpus().saturating_sub(open));
+            Some(Load { assigned, ..Load::default() })
+        };
+        Floor::new(self, class, load).place().is_ok()
+    }
+
+    /// For a job with a `min_walltime` that cannot have all it asks: the longest window from now that it can.
+    pub fn shrunk(&self, class: &Class) -> Option<(Window, Vec<usize>)> {
+        let (least, most) = (class.least_walltime?, class.walltime?);
+        let attempt = |seconds| {
+            let window = Window::of(self.now, Some(seconds));
+            Some((window, self.seats(class, window)?))
+        };
+        attempt(greatest(least, most, |seconds| attempt(seconds).is_some())?)
+    }
+
+    /// Where a job could run for all of a window.
+    pub fn seats(&self, class: &Class, window: Window) -> Option<Vec<usize>> {
+        let may_fit = window.start > self.now || self.has_enough_in_all(&class.demand);
         (may_fit && self.first_refusal(class, window).is_none()).then(|| self.place(class, window).ok())?
     }
 
@@ -215,9 +260,9 @@ impl<'a> Plan<'a> {
         let seconds = class.walltime.map_or(NEVER, u64::cast_signed);
         let horizon = self.end_of_own(class);
         let mut booked: Vec<Window> =
-            self.state.reservations.iter().flat_map(|it| it.windows().take(MOST_MOMENTS)).collect();
+            self.state.reservations.iter().flat_map(|it| it.windows().take(MOST_OCCURRENCES)).collect();
         booked.sort_unstable();
-        booked.truncate(MOST_MOMENTS);
+        booked.truncate(MOST_OCCURRENCES);
         booked.extend(self.planned.iter().map(|it| it.window));
 
         let running = self.state.jobs.ends().iter().map(|(end, _)| *end);
@@ -230,7 +275,7 @@ impl<'a> Plan<'a> {
         brinks.sort_unstable();
         let stretch = |end: &i64| brinks.partition_point(|brink| brink < end);
         ends.chunk_by(|a, b| stretch(a) == stretch(b)).find_map(|ends| {
-            let attempt = |start: i64| Some((start, self.seats(class, start)?));
+            let attempt = |start: i64| Some((start, self.seats(class, Window::of(start, class.walltime))?));
             // Most jobs need only the next end.
             attempt(ends[0]).or_else(|| {
                 let (last, between) = ends[1..].split_last()?;
@@ -242,8 +287,7 @@ impl<'a> Plan<'a> {
     }
 
     /// Loads the nodes with a job that starts now.
-    pub fn take(&mut self, job: JobId, class: &'a Class, seats: &[usize]) {
-        let window = Window::of(self.now, class.walltime);
+    pub fn take(&mut self, job: JobId, class: &'a Class, window: Window, seats: &[usize]) {
         for (at, load) in class.demand.loads(seats) {
             self.berths[*at].join(job, Tenancy { load, until: window.end, within: class.reservation });
         }

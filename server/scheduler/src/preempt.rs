@@ -57,8 +57,7 @@ enum Ouster {
 struct Trial<'a> {
     plan: &'a Plan<'a>,
     class: &'a Class,
-    ousted: BTreeMap<JobId, Ouster>,
-    running: Running,
+    ousted: BTreeMap<JobId, (&'a Job, Ouster)>,
 }
 
 impl<'a> Victims<'a> {
@@ -97,7 +96,7 @@ impl<'a> Victims<'a> {
             .iter()
             .filter(|(other, job)| *other > level && job.class.reservation == class.reservation);
         let lower: Vec<&Job> = lower.map(|(_, job)| *job).collect();
-        let suspends = order.contains('S');
+        let suspends = |job: &Job| order.contains('S') && !would_resume_into_reservation(plan, job, class);
         order.chars().filter(|method| "SR".contains(*method) && !lower.is_empty()).find_map(|method| {
             let ouster = |job: &Job| match job.state() {
                 JobState::Exiting => Some(Ouster::Leave),
@@ -105,22 +104,32 @@ impl<'a> Victims<'a> {
                 _ if method == 'R' && job.is_rerunnable() && job.run_count < RUN_ATTEMPTS => {
                     Some(Ouster::Leave)
                 }
-                _ => suspends.then_some(Ouster::Suspend),
+                _ => suspends(job).then_some(Ouster::Suspend),
             };
             let willing: Vec<_> = lower.iter().filter_map(|job| Some((*job, ouster(job)?))).collect();
-            fewest(plan, class, &willing, order.starts_with('S'))
+            fewest(plan, class, &willing, |job| order.starts_with('S') && suspends(job))
         })
     }
+}
+
+/// Whether the rest of a job, once another has had its walltime, would meet a reservation on its nodes.
+fn would_resume_into_reservation(plan: &Plan, job: &Job, preemptor: &Class) -> bool {
+    let left = job.class.walltime.map(|seconds| seconds.saturating_sub(job.seconds_run(plan.now)));
+    let window = Window::of(plan.now, preemptor.walltime.zip(left).map(|(first, then)| first + then));
+    let nodes = job.execution.iter().flat_map(|run| run.holders.keys());
+    nodes
+        .flat_map(|node| plan.state.reservations_on(node, window))
+        .any(|it| Some(it.number) != job.class.reservation)
 }
 
 fn fewest(
     plan: &Plan,
     class: &Class,
     willing: &[(&Job, Ouster)],
-    would_rather_suspend: bool,
+    would_rather_suspend: impl Fn(&Job) -> bool,
 ) -> Option<Clearance> {
     let with_first = |count: usize| {
-        let mut trial = Trial { plan, class, ousted: BTreeMap::new(), running: plan.running.clone() };
+        let mut trial = Trial { plan, class, ousted: BTreeMap::new() };
         willing[..count].iter().for_each(|(job, how)| trial.oust(job, Some(*how)));
         let seats =
             trial.has_pools().then(|| Floor::new(plan, class, |berth| trial.load(berth)).place().ok())??;
@@ -128,14 +137,13 @@ fn fewest(
     };
     with_first(willing.len())?;
     let count = Vec::from_iter(0..willing.len()).partition_point(|count| with_first(*count).is_none());
-    // With none needed, it is a planned start that keeps it from the pools.
     let (mut trial, seats) = with_first(count).filter(|_| count > 0)?;
     let wanted = class.demand.loads(&seats);
     for (job, how) in willing[..count].iter().rev() {
         let is_in_the_way =
             job.holdings().filter_map(|(seat, _)| plan.position(&seat.node)).collect::<Vec<_>>();
         let softer =
-            (would_rather_suspend && job.state() != JobState::Exiting).then_some(Some(Ouster::Suspend));
+            (would_rather_suspend(job) && job.state() != JobState::Exiting).then_some(Some(Ouster::Suspend));
         for spared in [None].into_iter().chain(softer).chain([Some(*how)]) {
             trial.oust(job, spared);
             let has_room = |at: &usize| {
@@ -154,9 +162,9 @@ fn fewest(
             }
         }
     }
-    let is_immediate = !trial.ousted.values().any(|how| *how == Ouster::Leave);
+    let is_immediate = !trial.ousted.values().any(|(_, how)| *how == Ouster::Leave);
     let preemption = |(job, _): &(&Job, Ouster)| {
-        let requeue = *trial.ousted.get(&job.id)? == Ouster::Leave;
+        let requeue = trial.ousted.get(&job.id)?.1 == Ouster::Leave;
         let is_needed = if requeue {
             job.state() != JobState::Exiting
         } else {
@@ -171,32 +179,37 @@ fn fewest(
     })
 }
 
-impl Trial<'_> {
+impl<'a> Trial<'a> {
     /// With None, it stays after all.
-    fn oust(&mut self, job: &Job, how: Option<Ouster>) {
-        let before = match how {
-            Some(how) => self.ousted.insert(job.id, how),
+    fn oust(&mut self, job: &'a Job, how: Option<Ouster>) {
+        match how {
+            Some(how) => self.ousted.insert(job.id, (job, how)),
             None => self.ousted.remove(&job.id),
         };
-        let mut count = |how, operation| match how {
-            None => self.running.count_job(job, operation),
-            Some(Ouster::Suspend) => {
-                let mut job = job.clone();
-                job.execution.iter_mut().for_each(|run| Arc::make_mut(run).pace = Pace::Suspended);
-                self.running.count_job(&job, operation);
-            }
-            Some(Ouster::Leave) => {}
-        };
-        count(before, u64::wrapping_sub);
-        count(how, u64::wrapping_add);
     }
 
+    /// For all of its walltime.
     fn has_pools(&self) -> bool {
-        self.running.lack(self.plan.state, self.class).is_none()
+        let (plan, class) = (self.plan, self.class);
+        let is_short = |running: &Running, time: i64| {
+            let mut running = running.clone();
+            for (job, how) in self.ousted.values() {
+                if time <= plan.now || time < job.latest_end() {
+                    running.count_job(job, u64::wrapping_sub);
+                }
+                if *how == Ouster::Suspend {
+                    let mut job = Job::clone(job);
+                    job.execution.iter_mut().for_each(|run| Arc::make_mut(run).pace = Pace::Suspended);
+                    running.count_job(&job, u64::wrapping_add);
+                }
+            }
+            plan.refuses(&running, class)
+        };
+        plan.shortfall(class, Window::of(plan.now, class.walltime), is_short).is_none()
     }
 
     fn load(&self, berth: &Berth) -> Option<Load> {
-        let left = berth.tenants().filter_map(|(id, tenant)| match self.ousted.get(id) {
+        let left = berth.tenants().filter_map(|(id, tenant)| match self.ousted.get(id).map(|(_, how)| how) {
             None => Some(tenant.clone()),
             Some(Ouster::Suspend) => {
                 let assigned = tenant.load.assigned.clone().with(resource::NCPUS, 0);

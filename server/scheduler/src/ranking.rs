@@ -3,10 +3,13 @@
 use std::{cmp::Reverse, collections::BTreeMap};
 
 use imbl::OrdSet;
-use qorum_common::job_id::JobId;
-use qorum_state::{Class, Factors, Flood, Job, Merit, Running};
+use qorum_common::{attribute::policy, job_id::JobId, priority::Term};
+use qorum_state::{Class, Factors, Flood, Job, Merit, Running, State};
 
 use crate::{Scene, preempt};
+
+const USUAL_DEPTH: i64 = 1;
+const MOST_DEPTH: i64 = 100;
 
 /// The greatest goes first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -34,12 +37,38 @@ pub type Claim = (i64, Reverse<u64>);
 pub struct Line<'a> {
     pub class: &'a Class,
     pub jobs: &'a OrdSet<(u64, JobId)>,
+    pub first: &'a Job,
+    pub queue: Queue,
     pub merit: Merit,
     /// The weakest claim among its owner's jobs of a higher `Priority` in its queue. Its own wait for that turn,
     /// so that `Priority` gains nothing over other users.
     ceiling: Option<Claim>,
     /// Those up to this rank count as holding a planned start.
     promised: Option<u64>,
+}
+
+/// What a pass needs to know of a queue.
+#[derive(Clone, Copy)]
+pub struct Queue {
+    pub has_limits: bool,
+    /// How many planned starts there may be: in this queue if it counts apart, and otherwise in all such.
+    pub depth: i64,
+    pub counts_apart: bool,
+}
+
+impl Queue {
+    /// None if its jobs may not start.
+    fn of(state: &State, class: &Class) -> Option<Self> {
+        let own = state.queues[&class.queue].integer(policy::BACKFILL_DEPTH);
+        state.is_starting(&class.queue).then(|| Self {
+            has_limits: state.has_limits(&class.queue),
+            depth: own
+                .or(state.attributes.integer(policy::BACKFILL_DEPTH))
+                .unwrap_or(USUAL_DEPTH)
+                .min(MOST_DEPTH),
+            counts_apart: own.is_some() || class.reservation.is_some(),
+        })
+    }
 }
 
 pub struct Ranking<'a> {
@@ -51,20 +80,22 @@ pub struct Ranking<'a> {
 impl<'a> Ranking<'a> {
     /// For a cluster of so many CPUs.
     pub fn new(scene: Scene<'a>, procs: u64) -> Self {
-        let (state, mut starting) = (scene.state, BTreeMap::new());
-        let ready = state.jobs.ready().iter();
-        let ready = ready.filter(|(class, _)| {
-            *starting.entry(&class.queue).or_insert_with(|| state.is_starting(&class.queue))
-        });
-        let lines = ready
-            .map(|(class, jobs)| Line {
-                class,
-                jobs,
-                merit: state.merit(class, scene.now),
-                ceiling: None,
-                promised: None,
-            })
-            .collect();
+        let (state, mut queues) = (scene.state, BTreeMap::new());
+        let mut lines: Vec<Line> = Vec::with_capacity(state.jobs.ready().len());
+        for (class, jobs) in state.jobs.ready() {
+            let Some(queue) = *queues.entry(&class.queue).or_insert_with(|| Queue::of(state, class)) else {
+                continue;
+            };
+            let credentials = |class: &'a Class| {
+                [&class.user, &class.queue, &class.group, &class.project, &class.account, &class.qos]
+            };
+            let merit = match lines.last().filter(|last| credentials(last.class) == credentials(class)) {
+                Some(last) => state.merit_like(&last.merit, class),
+                None => state.merit(class, scene.now),
+            };
+            let first = jobs.get_min().and_then(|(_, id)| state.jobs.get(*id)).expect("no line is empty");
+            lines.push(Line { class, jobs, first, queue, merit, ceiling: None, promised: None });
+        }
         let mut ranking = Self { scene, lines };
         for job in
             scene.promises.holders.iter().filter_map(|id| state.jobs.get(*id)).filter(|job| job.is_ready())
@@ -83,7 +114,7 @@ impl<'a> Ranking<'a> {
     }
 
     fn find_floods(&mut self, procs: u64) {
-        let (state, policy) = (self.scene.state, &self.scene.state.policy);
+        let policy = &self.scene.state.policy;
         let same_user = |a: &Line, b: &Line| a.class.user == b.class.user;
         let (users, usage) = self
             .lines
@@ -92,8 +123,7 @@ impl<'a> Ranking<'a> {
         for own in self.lines.chunk_by_mut(same_user).filter(|_| policy.flood_jobs > 0) {
             let (jobs, work) = own.iter().fold((0, 0.0), |(jobs, work), line| {
                 // Looking for arrays behind the first would cost by jobs.
-                let first = line.jobs.get_min().and_then(|(_, id)| state.jobs.get(*id));
-                let count = first.map_or(1, |job| job.waiting_count()) + line.jobs.len() as u64 - 1;
+                let count = line.first.waiting_count() + line.jobs.len() as u64 - 1;
                 (
                     jobs + count,
                     work + count as f64 * line.class.demand.total.ncpus() as f64 * line.merit.predicted,
@@ -161,17 +191,25 @@ impl<'a> Ranking<'a> {
     pub fn note_start(&mut self, position: usize, job: &Job) {
         let line = &mut self.lines[position];
         line.promised = line.promised.filter(|rank| job.rank < *rank);
-        line.merit.spend_interactive();
+        if job.interactive {
+            let own = self.lines.iter_mut().filter(|line| line.class.user == job.class.user);
+            own.for_each(|line| line.merit.spend_interactive());
+        }
     }
 
-    pub fn tier(&self, running: &Running, class: &Class) -> Tier {
-        let passed = self.scene.state.soft_limits_passed(running, class, false);
+    pub fn is_starving(&self, position: usize, job: &Job) -> bool {
+        self.factors(position, job).0[Term::Starving as usize] > 0.0
+    }
+
+    fn tier(&self, running: &Running, Line { class, queue, .. }: &Line) -> Tier {
+        let passed =
+            if queue.has_limits { self.scene.state.soft_limits_passed(running, class, false) } else { 0 };
         Tier { level: Reverse(preempt::level(self.scene, class, passed)), is_within_soft_limits: passed == 0 }
     }
 
-    pub fn turn(&self, tier: Tier, position: usize, job: &Job) -> Turn {
+    pub fn turn(&self, running: &Running, position: usize, job: &Job) -> Turn {
         Turn {
-            tier,
+            tier: self.tier(running, &self.lines[position]),
             is_firm: self.is_promised(position, job) && !self.scene.promises.are_stale(self.scene.state),
             claim: self.claim(position, job),
             position: Reverse(position),

@@ -8,8 +8,9 @@ use qorum_state::{Answer, Event, Job, JobState, State};
 
 use crate::{Promises, Scene, UpNodes, schedule};
 
-/// What applying a command costs, beside a look at one class, node or running job.
+/// What applying a command costs, beside a look at one node, running job or booking.
 const WORK_OF_A_COMMAND: u64 = 30;
+const WORK_OF_A_CLASS: u64 = 3;
 
 pub struct Rehearsal<F> {
     pub state: State,
@@ -117,8 +118,8 @@ impl<F: Fn(&Job) -> Option<u64>> Rehearsal<F> {
     fn schedule(&mut self) -> bool {
         let (decisions, promises) = schedule(self.scene());
         let (jobs, started) = (&self.state.jobs, self.starts.len());
-        self.work +=
-            (jobs.ready().len() + jobs.lines().len() + self.state.nodes.len() + jobs.ends().len()) as u64;
+        self.work += (jobs.lines().len() + self.state.nodes.len() + jobs.ends().len()) as u64;
+        self.work += WORK_OF_A_CLASS * jobs.ready().len() as u64 + self.state.calendar.bookings();
         self.promises = promises;
         let preempts = decisions.preemptions.iter().any(|preemption| preemption.requeue);
         if decisions != Default::default() {

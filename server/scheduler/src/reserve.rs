@@ -17,7 +17,7 @@ impl Scene<'_> {
         let plan = Plan::new(Scene { state: &rest, ..self });
         // Its own queue is no limit on it.
         let class = Class { queue: Name::default(), ..Class::clone(&draft.class) };
-        if let Some(reason) = rest.impossibility(&class) {
+        if let Some(reason) = rest.impossibility(&class).or_else(|| self.state.overhang(draft)) {
             return Err(reason);
         }
         let old =
@@ -53,13 +53,15 @@ impl Scene<'_> {
             && nodes.any(|name| !self.up.contains_key(name) || self.state.nodes[name].offline)
     }
 
-    /// Other nodes for those that have lost some and have yet to begin, the soonest first.
+    /// Other nodes for those that have lost some and have yet to begin.
     pub fn reseats(self) -> Vec<Reseat> {
         const AT_ONCE: usize = 16;
         let is_short =
             |it: &&Reservation| !it.is_running && (self.is_degraded(it) || self.state.is_in_conflict(it));
         let mut short: Vec<_> = self.state.reservations.iter().filter(is_short).collect();
-        short.sort_by_key(|reservation| reservation.window());
+        // So that those which cannot be helped keep none from their turn.
+        let first = self.now.unsigned_abs() as usize % short.len().max(1);
+        short.rotate_left(first);
         let reseat = |of: &Reservation| {
             let rest = self.state.without_reservation(of.number);
             let class = Class { queue: Name::default(), ..Class::clone(&of.class) };
@@ -80,7 +82,7 @@ fn seat(
     must_stay: bool,
 ) -> Result<Vec<String>, String> {
     let (state, window) = (plan.state, Window { start: window.start.max(plan.now), ..window });
-    if plan.shortfall(class, window, |running| running.lack(state, class).is_some()).is_some() {
+    if plan.shortfall(class, window, |running, _| running.lack(state, class).is_some()).is_some() {
         return Err("the server's resources_available has too little left for that time".into());
     }
     if tried.iter().all(|name| plan.berth(name).is_some()) && fit::holds(state, class, &tried, window) {

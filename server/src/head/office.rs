@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use prost::Message as _;
 use qorum_common::attribute::{job, server};
-use qorum_proto::{Ask, Command, MailSent, RaiseVersion, RouteJobs, Stamp, command::Kind};
+use qorum_proto::{Ask, Command, MailSent, RaiseVersion, RouteJobs, Stamp, StartRuns, command::Kind};
 use qorum_scheduler::{Promises, Scene, schedule};
 use qorum_state::{Digest, Event, Line, Record, State};
 use raft::ReadState;
@@ -39,6 +39,9 @@ pub struct Office {
     promises: Promises,
     /// At the last pass. A planned start on a node that has gone down keeps others waiting for nothing.
     nodes_up: usize,
+    /// With their time, until any job starts.
+    last_starts: (i64, StartRuns),
+    is_pausing: bool,
     /// Commands of its own that are still to be proposed.
     backlog: Vec<Kind>,
     /// The index of the last start or bulk step. The next is decided only once that is applied.
@@ -108,7 +111,8 @@ impl Office {
             self.worth_scheduling = true;
         }
         if self.ticks.is_multiple_of(TICKS_PER_SECOND) {
-            self.worth_scheduling |= self.promises.are_stale(state) || self.nodes_up != self.links.up.len();
+            self.worth_scheduling |=
+                self.is_pausing || self.promises.are_stale(state) || self.nodes_up != self.links.up.len();
             self.backlog.extend(self.attendance.take_roll(state));
             // Raft drops the question if the membership changes under it. Asking twice is harmless.
             self.requests
@@ -140,7 +144,7 @@ impl Office {
             for decision in starts.into_iter().chain(routes).chain(bulk_step) {
                 match driver.propose(encode(time, decision)) {
                     Some(index) => self.decided = index,
-                    None => self.worth_scheduling = true,
+                    None => (self.worth_scheduling, self.last_starts.0) = (true, 0),
                 }
             }
         }
@@ -156,7 +160,12 @@ impl Office {
     fn pass(&mut self, state: &State, now: i64) -> Option<Kind> {
         let (decisions, promises) = schedule(self.scene(state, now));
         (self.promises, self.nodes_up) = (promises, self.links.up.len());
-        (decisions != Default::default()).then_some(Kind::StartRuns(decisions))
+        // A start that the state turns down would otherwise be proposed again without a pause.
+        self.is_pausing = self.last_starts.0 == now && self.last_starts.1 == decisions;
+        (!self.is_pausing && decisions != Default::default()).then(|| {
+            self.last_starts = (now, decisions.clone());
+            Kind::StartRuns(decisions)
+        })
     }
 
     pub fn note_mailed(&mut self, through: u64) {
@@ -191,6 +200,9 @@ impl Office {
                 Event::Answered(..) => !state.peers.known.is_empty(),
                 _ => false,
             };
+            if matches!(event, Event::Started(_)) {
+                self.last_starts.0 = 0;
+            }
             if let Event::Started(job) = event
                 && job.interactive
             {

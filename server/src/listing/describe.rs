@@ -14,7 +14,7 @@ use qorum_common::{
     size::Size,
 };
 use qorum_proto::{FinishedJob, Sample, Usage};
-use qorum_state::{Array, BY_SERVER, Execution, Job, JobState, Name, State};
+use qorum_state::{Array, BY_SERVER, Execution, Job, JobState, Name, Pace, State};
 
 use super::row::{Row, joined};
 use crate::orders::with_index;
@@ -246,7 +246,10 @@ fn story<'a>(job: &'a Job, written: Option<&'a [u8]>) -> impl Display {
             (_, _, Some(began)) => write!(f, "Job Array Began at {}", short_time(began))?,
             _ => f.write_str("Job never ran")?,
         }
-        let Some(ending) = &job.ending else { return Ok(()) };
+        let Some(ending) = &job.ending else {
+            let is_resuming = job.execution.as_ref().is_some_and(|run| run.pace == Pace::Resuming);
+            return f.write_str(if is_resuming { "; suspended until its CPUs are free again" } else { "" });
+        };
         match (&job.deleted_by, ending.exit_status) {
             (Some(user), _) if **user == *BY_SERVER => {}
             (Some(user), _) => write!(f, " and terminated by {user}")?,

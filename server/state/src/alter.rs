@@ -230,6 +230,13 @@ impl State {
             }
             job.class = self.jobs.shared(class);
         }
+        let seconds = |job: &Job| job.class.walltime.unwrap_or(u64::MAX);
+        if !running
+            && privilege < Privilege::Operator
+            && (job.class.demand != old.class.demand || seconds(&job) > seconds(old))
+        {
+            job.forfeit_age(self.now, self.backfills);
+        }
         if job.class != old.class {
             self.check_room(&job.class, old.waiting_count(), Some(old))?;
         }

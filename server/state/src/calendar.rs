@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use imbl::{OrdMap, OrdSet};
 use qorum_common::{job_id::JobId, resource};
 
-use crate::{Load, Name, Node, Tenancy};
+use crate::{Load, Name, Node, Tenancy, fit};
 
 /// The end of what has no walltime.
 pub const NEVER: i64 = i64::MAX;
@@ -50,11 +50,13 @@ pub struct Booking {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Calendar(OrdMap<Name, OrdSet<Booking>>);
 
-/// What a reservation has booked on a node at some moment, and what its jobs hold there.
-#[derive(Default)]
-struct Enclave {
-    booked: Option<Load>,
-    inside: Load,
+/// Something that is on a node at some moment.
+struct Presence<'a> {
+    until: i64,
+    load: &'a Load,
+    within: Option<u64>,
+    /// It is that reservation itself, and not one of its jobs.
+    is_booked: bool,
 }
 
 impl Calendar {
@@ -69,16 +71,9 @@ impl Calendar {
     }
 
     /// In order of start.
-    pub fn during(&self, node: &str, window: Window) -> impl Iterator<Item = &Booking> + Clone {
-        let all: Vec<&Booking> = self
-            .0
-            .get(node)
-            .into_iter()
-            .flatten()
-            .take_while(|booking| booking.window.start < window.end)
-            .filter(|booking| booking.window.end > window.start)
-            .collect();
-        all.into_iter()
+    pub fn during<'a>(&'a self, node: &str, window: Window) -> impl Iterator<Item = &'a Booking> + use<'a> {
+        let begun = self.0.get(node).into_iter().flatten().take_while(move |it| it.window.start < window.end);
+        begun.filter(move |it| it.window.end > window.start)
     }
 
     /// The most that a job would find on a node during a window, if `tenants` end by their walltimes. None for a
@@ -99,49 +94,81 @@ impl Calendar {
             // Its jobs end with it.
             window.end = window.end.min(end_of(number, window.start)?);
         }
-        let bookings = self.during(&node.name, window);
-        let later =
-            bookings.clone().map(|booking| booking.window.start).filter(|start| *start > window.start);
-        let (tenants, mut peak) = (Vec::from_iter(tenants), Load::default());
-        for time in [window.start].into_iter().chain(later) {
-            let (mut load, mut enclaves) = (Load::default(), BTreeMap::<u64, Enclave>::new());
-            // One that is overdue may end at any moment, but has not yet.
-            for tenant in tenants.iter().filter(|tenant| time <= now || time < tenant.until) {
-                match tenant.within {
-                    None => load.join(&tenant.load),
-                    Some(number) if time <= now || end_of(number, now).is_some_and(|end| time < end) => {
-                        enclaves.entry(number).or_default().inside.join(&tenant.load)
-                    }
-                    Some(_) => {}
-                }
+        // One that is overdue may end at any moment, but has not yet. One in a reservation ends with that.
+        let leaves = |tenant: &Tenancy| {
+            let closes = tenant.within.map_or(NEVER, |number| end_of(number, now).unwrap_or(now));
+            tenant.until.min(closes).max(now + 1)
+        };
+        let mut present: Vec<Presence> = tenants
+            .map(|it| Presence { until: leaves(it), load: &it.load, within: it.within, is_booked: false })
+            .collect();
+        let (mut bookings, mut peak) = (self.during(&node.name, window).peekable(), Load::default());
+        let mut next = Some(window.start);
+        while let Some(time) = next {
+            while let Some(Booking { window, holder, load }) = bookings.next_if(|it| it.window.start <= time)
+            {
+                let (within, is_booked) = match *holder {
+                    Holder::Reservation(number) => (Some(number), true),
+                    Holder::Job(_, within) => (within, false),
+                };
+                present.push(Presence { until: window.end, load, within, is_booked });
             }
-            for booking in bookings.clone().filter(|booking| booking.window.contains(time)) {
-                match booking.holder {
-                    Holder::Reservation(number) => {
-                        enclaves.entry(number).or_default().booked = Some(booking.load.clone())
-                    }
-                    Holder::Job(_, Some(number)) => {
-                        enclaves.entry(number).or_default().inside.join(&booking.load)
-                    }
-                    Holder::Job(_, None) => load.join(&booking.load),
-                }
-            }
-            let mut barred_cpus = 0;
-            for (number, Enclave { booked, mut inside }) in enclaves {
-                match booked {
-                    Some(own) if within == Some(number) => {
-                        barred_cpus = node.capacity.ncpus().saturating_sub(own.assigned.ncpus())
-                            + inside.assigned.ncpus();
-                    }
-                    Some(other) => inside.widen(&other),
-                    None => {}
-                }
-                load.join(&inside);
-            }
-            let cpus = load.assigned.ncpus().max(barred_cpus);
-            load.assigned = load.assigned.with(resource::NCPUS, cpus);
-            peak.widen(&load);
+            present.retain(|it| time < it.until);
+            peak.widen(&sum(node, &present, within));
+            next = bookings.peek().map(|it| it.window.start);
         }
         Some(peak)
     }
+
+    /// The booking at whose start a node that has room for `wanted` now no longer would.
+    pub fn blocker<'a, I: Iterator<Item = &'a Tenancy>>(
+        &self,
+        node: &Node,
+        tenants: impl Fn() -> I,
+        now: i64,
+        window: Window,
+        within: Option<u64>,
+        wanted: &Load,
+    ) -> Option<&Booking> {
+        let others = Vec::from_iter(
+            self.during(&node.name, window).filter(|it| Some(it.holder) != within.map(Holder::Reservation)),
+        );
+        let fits_until = |booking: &&Booking| {
+            let so_far = Window { end: booking.window.start.max(window.start) + 1, ..window };
+            self.peak(node, tenants(), now, so_far, within)
+                .is_some_and(|load| fit::has_room_for(node, &load, wanted))
+        };
+        others.get(others.partition_point(fits_until)).copied()
+    }
+
+    pub fn bookings(&self) -> u64 {
+        self.0.values().map(|all| all.len() as u64).sum()
+    }
+}
+
+/// A reservation counts as what it has booked or what its jobs hold, whichever is more. A job `within` it has only
+/// the rest of its CPUs.
+fn sum(node: &Node, present: &[Presence], within: Option<u64>) -> Load {
+    let (mut load, mut enclaves) = (Load::default(), BTreeMap::<u64, (Option<&Load>, Load)>::new());
+    for presence in present {
+        match presence.within {
+            None => load.join(presence.load),
+            Some(number) if presence.is_booked => enclaves.entry(number).or_default().0 = Some(presence.load),
+            Some(number) => enclaves.entry(number).or_default().1.join(presence.load),
+        }
+    }
+    let mut barred_cpus = 0;
+    for (number, (booked, mut inside)) in enclaves {
+        match booked {
+            Some(own) if within == Some(number) => {
+                barred_cpus =
+                    node.capacity.ncpus().saturating_sub(own.assigned.ncpus()) + inside.assigned.ncpus();
+            }
+            Some(other) => inside.widen(other),
+            None => {}
+        }
+        load.join(&inside);
+    }
+    let cpus = load.assigned.ncpus().max(barred_cpus);
+    Load { assigned: load.assigned.with(resource::NCPUS, cpus), ..load }
 }

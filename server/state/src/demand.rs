@@ -183,6 +183,8 @@ pub struct Class {
     /// Its queue is a routing queue.
     pub is_routing: bool,
     pub walltime: Option<u64>,
+    /// Its `min_walltime`, down to which it shrinks to fit.
+    pub least_walltime: Option<u64>,
     pub demand: Demand,
 }
 
@@ -206,6 +208,7 @@ impl Class {
             queue,
             priority: Reverse(attributes.integer(job::PRIORITY).unwrap_or(0)),
             walltime: attributes.amount(job::RESOURCES, resource::WALLTIME),
+            least_walltime: attributes.amount(job::RESOURCES, resource::MIN_WALLTIME),
             demand: Demand::of(attributes, &state.catalogue)?,
         })
     }

@@ -1,18 +1,14 @@
 //! `qextend`: more walltime for a running job, from its owner's quota.
 
-use std::sync::Arc;
-
 use bstr::ByteSlice;
 use qorum_common::{
-    attribute::{Key, Kind, Privilege, job, server},
+    attribute::{Key, Kind, Privilege, server},
     duration::Seconds,
-    entity_limits, error, resource,
+    entity_limits, error,
 };
 use qorum_proto::{Quota, Refusal};
 
-use crate::{
-    Actor, Class, Event, Job, JobState, Node, Record, Reservation, State, Window, bulk::Target, fit,
-};
+use crate::{Actor, Event, Job, JobState, Record, State, Window, bulk::Target};
 
 const WINDOW_SECONDS: i64 = 30 * 86_400;
 const USUAL_COUNT: i64 = 20;
@@ -78,8 +74,7 @@ impl State {
         }
         let text = format!("requestor={} Resource_List.walltime={walltime}", actor.name());
         let job = self.change(&job, |job| {
-            job.class = Arc::new(Class { walltime: Some(walltime.0), ..Class::clone(&job.class) });
-            job.attributes.set_resource(job::RESOURCES, resource::WALLTIME, walltime.to_string());
+            job.set_walltime(walltime);
             job.add_to_story(
                 now,
                 &format!("Job extended by {} to {walltime} at request of {}", Seconds(seconds), actor.name()),
@@ -96,41 +91,15 @@ impl State {
             self.now + (job.class.walltime.unwrap_or(0) as i64 - job.seconds_run(self.now) as i64).max(0);
         let added = Window::of(ends, Some(seconds));
         let own = job.class.reservation.and_then(|number| self.reservations.get(number));
-        let outlasted = own.filter(|own| own.window().is_none_or(|window| window.end < added.end));
-        let nodes = job.execution.iter().flat_map(|run| run.holders.keys()).map(|name| &self.nodes[name]);
-        let on_node = |node: &Node| {
-            let others = node.jobs.iter().filter(|(id, _)| **id != job.id).map(|(_, tenant)| tenant);
-            let load = self.calendar.peak(node, others, self.now, added, job.class.reservation)?;
-            let booked =
-                self.reservations_on(&node.name, added).find(|it| Some(it.number) != job.class.reservation);
-            booked.filter(|_| !fit::has_room_for(node, &load, &node.jobs[&job.id].load))
-        };
-        let takes_pooled = |it: &&Reservation| {
-            let mut amounts = job.class.demand.pooled.beside(&it.class.demand.pooled);
-            let is_contested = amounts.any(|(_, held, booked)| held > 0 && booked > 0);
-            let mut starts =
-                it.windows().filter(|window| window.overlaps(added)).map(|window| window.start.max(ends));
-            is_contested
-                && own.is_none_or(|own| own.number != it.number)
-                && starts.any(|time| {
-                    self.running_at(time, self.now, job.class.reservation).lack(self, &job.class).is_some()
-                })
-        };
-        let advice = if let Some(own) = outlasted {
-            format!("its reservation, {}, ends sooner: pbs_ralter changes that", own.id(self))
-        } else if let Some(met) =
-            nodes.filter_map(on_node).chain(self.reservations.iter().filter(takes_pooled)).next()
-        {
-            let begins =
-                met.windows().find(|window| window.overlaps(added)).map_or(ends, |window| window.start);
-            format!(
-                "it would run into reservation {}, which leaves it {} more",
-                met.id(self),
-                Seconds((begins - ends).max(0) as u64)
-            )
-        } else {
-            return Ok(());
-        };
+        let advice =
+            if let Some(own) = own.filter(|own| own.window().is_none_or(|window| window.end < added.end)) {
+                format!("its reservation, {}, ends sooner: pbs_ralter changes that", own.id(self))
+            } else if let Some((met, begins)) = self.reservation_met(job, added) {
+                let left = Seconds((begins - ends).max(0) as u64);
+                format!("it would run into reservation {}, which leaves it {left} more", met.id(self))
+            } else {
+                return Ok(());
+            };
         Err(error::NO_ROOM.because(advice))
     }
 }

@@ -86,9 +86,8 @@ pub fn room<'a>(node: &Node, assigned: &Amounts, chunk: &'a ChunkDemand) -> Resu
 
 /// Whether all that one job wants of a node fits beside a load.
 pub fn has_room_for(node: &Node, load: &Load, wanted: &Load) -> bool {
-    !load.exclusive
-        && !(wanted.exclusive && load.chunks > 0)
-        && wanted.assigned.fits_in(&(node.capacity.clone() - &load.assigned))
+    let is_barred = load.exclusive || (wanted.exclusive && load.chunks > 0);
+    !is_barred && wanted.assigned.fits_in(&(node.capacity.clone() - &load.assigned))
 }
 
 /// For `place=group`: the positions of the nodes that have each value of a resource.

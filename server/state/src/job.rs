@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use qorum_common::{
     attribute::{Attributes, job},
+    duration::Seconds,
     job_id::{JobId, Run},
     resource,
 };
@@ -207,6 +208,16 @@ impl Job {
             ending: None,
             ..*self
         }
+    }
+
+    pub(crate) fn set_walltime(&mut self, walltime: Seconds) {
+        self.class = Arc::new(Class { walltime: Some(walltime.0), ..Class::clone(&self.class) });
+        self.attributes.set_resource(job::RESOURCES, resource::WALLTIME, walltime.to_string());
+    }
+
+    /// Its wait begins again, so that no job can be aged as a placeholder for another.
+    pub(crate) fn forfeit_age(&mut self, now: i64, backfills: u64) {
+        (self.eligible, self.backfills_before) = (self.eligible.map(|_| now), backfills);
     }
 
     pub(crate) fn set_attributes(&mut self, attributes: Attributes, now: i64) {

@@ -103,6 +103,16 @@ impl State {
         })
     }
 
+    /// Whether the server or a queue has any at all.
+    pub fn has_limits(&self, queue: &str) -> bool {
+        self.queues
+            .get(queue)
+            .into_iter()
+            .chain([&self.attributes])
+            .flat_map(|it| it.iter())
+            .any(|it| is_limit(it.key))
+    }
+
     pub(crate) fn has_run_limits(&self, class: &Class) -> bool {
         self.limits(class, &[Counted::Running]).next().is_some()
     }

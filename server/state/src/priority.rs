@@ -12,7 +12,8 @@ use crate::{Class, Entity, Job, Policy, State, access, policy::Terms};
 
 /// For a job with no walltime.
 const USUAL_SECONDS: u64 = 86_400;
-const SHORTEST_PREDICTION_SECONDS: f64 = 60.0;
+/// Shorter runs and walltimes count as this long, so that a few trivial jobs buy a long one little.
+const SHORTEST_SECONDS: f64 = 60.0;
 const RUNS_COMPARED: usize = 3;
 /// Enough to keep a planned start from an interactive job.
 const STARVING_AND_PLANNED: f64 = 15.0;
@@ -58,17 +59,20 @@ impl State {
         for (term, entity) in [(Term::GroupShare, group), (Term::ProjectShare, project)] {
             factors[term as usize] = self.shortfall(&entity, || self.usage(&entity, now), total);
         }
-        factors[Term::Interactive as usize] =
-            f64::from(class.is_interactive && !self.jobs.has_interactive_run(&class.user));
-        factors[Term::Procs as usize] = class.demand.total.ncpus() as f64;
         let has_had_more = usage * self.jobs.users_ready() as f64 > total;
-        Merit {
-            factors,
-            head_start: if has_had_more { 0.0 } else { self.policy.head_start },
-            predicted: self.predicted(class),
-            usage,
-            flood: Flood::No,
-        }
+        let head_start = if has_had_more { 0.0 } else { self.policy.head_start };
+        self.merit_like(&Merit { factors, head_start, predicted: 0.0, usage, flood: Flood::No }, class)
+    }
+
+    /// From that of a class with the same queue and credentials.
+    pub fn merit_like(&self, other: &Merit, class: &Class) -> Merit {
+        let mut merit = Merit { predicted: self.predicted(class), ..*other };
+        let is_favoured = class.is_interactive
+            && class.demand.chunk_count() == 1
+            && !self.jobs.has_interactive_run(&class.user);
+        merit.factors[Term::Interactive as usize] = f64::from(is_favoured);
+        merit.factors[Term::Procs as usize] = class.demand.total.ncpus() as f64;
+        merit
     }
 
     pub fn queue_priority(&self, class: &Class) -> i64 {
@@ -96,7 +100,7 @@ impl State {
         let (count, sum) =
             compared.fold((0, 0), |(count, sum), (_, taken)| (count + 1, sum + taken.min(asked)));
         let usual = if count == 0 { asked as f64 } else { sum as f64 / f64::from(count) };
-        (usual * asked as f64).sqrt().max(SHORTEST_PREDICTION_SECONDS)
+        (usual.max(SHORTEST_SECONDS) * (asked as f64).max(SHORTEST_SECONDS)).sqrt()
     }
 
     /// For a QOS that is newly asked for.

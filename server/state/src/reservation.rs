@@ -12,7 +12,7 @@ use qorum_common::{
 use qorum_proto::{Caller, Refusal, Reseat, SavedReservation, Seating, saved_reservation};
 
 use crate::{
-    Actor, Booking, Class, Event, Holder, JobState, Name, Record, State, Window, bulk::STEP_WORK, fit,
+    Actor, Booking, Class, Event, Holder, Job, JobState, Name, Record, State, Window, bulk::STEP_WORK, fit,
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -156,6 +156,47 @@ impl State {
         })
     }
 
+    /// The first reservation that a running job would take something from, were it to go on for a window, and when.
+    pub(crate) fn reservation_met(&self, job: &Job, added: Window) -> Option<(&Reservation, i64)> {
+        let on_node = |name: &Name| {
+            let node = &self.nodes[name];
+            let others = || node.jobs.iter().filter(|(id, _)| **id != job.id).map(|(_, tenant)| tenant);
+            match self.calendar.blocker(
+                node,
+                others,
+                self.now,
+                added,
+                job.class.reservation,
+                &node.jobs[&job.id].load,
+            )? {
+                Booking { holder: Holder::Reservation(number), window, .. } => {
+                    Some((self.reservations.get(*number)?, window.start))
+                }
+                _ => None,
+            }
+        };
+        let nodes = job.execution.iter().flat_map(|run| run.holders.keys());
+        nodes.filter_map(on_node).chain(self.pool_reserved(&job.class, added)).min_by_key(|(_, time)| *time)
+    }
+
+    /// A reservation of licences that leaves a job too few during a window, and when.
+    pub(crate) fn pool_reserved(&self, class: &Class, window: Window) -> Option<(&Reservation, i64)> {
+        const MOST_MOMENTS: usize = 256;
+        let contests = |it: &&Reservation| {
+            let mut amounts = class.demand.pooled.beside(&it.class.demand.pooled);
+            Some(it.number) != class.reservation
+                && amounts.any(|(_, wanted, booked)| wanted > 0 && booked > 0)
+        };
+        let moments = self.reservations.iter().filter(contests).flat_map(|it| {
+            it.windows()
+                .filter(move |own| own.overlaps(window))
+                .map(move |own| (it, own.start.max(window.start)))
+        });
+        moments
+            .take(MOST_MOMENTS)
+            .find(|(_, time)| self.running_at(*time, self.now, class.reservation).lack(self, class).is_some())
+    }
+
     /// A copy in which a reservation has booked nothing, and its jobs hold nothing, to find it room in.
     pub fn without_reservation(&self, number: u64) -> Self {
         let mut state = self.clone();
@@ -171,23 +212,38 @@ impl State {
     fn withdraw(&mut self, number: u64) {
         let Some(old) = self.reservations.all.remove(&number) else { return };
         self.reservations.turns.remove(&(old.turn, number));
-        for (node, booking) in old.occurrences.iter().flat_map(|occurrence| old.bookings(occurrence)) {
-            self.calendar.cancel(node, &booking);
+        old.occurrences.iter().for_each(|occurrence| self.unbook(&old, occurrence));
+    }
+
+    fn unbook(&mut self, of: &Reservation, occurrence: &Occurrence) {
+        of.bookings(occurrence).for_each(|(node, booking)| self.calendar.cancel(node, &booking));
+    }
+
+    /// In place of all that the reservation with its number had.
+    fn book(&mut self, new: &Reservation) {
+        self.withdraw(new.number);
+        for (node, booking) in new.occurrences.iter().flat_map(|it| new.bookings(it)) {
+            self.calendar.book(node, booking);
         }
+    }
+
+    /// Leaves the calendar as it is.
+    fn put_reservation(&mut self, reservation: Reservation) {
+        let (number, turn) = (reservation.number, reservation.turn);
+        if let Some(old) = self.reservations.all.insert(number, Arc::new(reservation)) {
+            self.reservations.turns.remove(&(old.turn, number));
+        }
+        self.reservations.turns.insert((turn, number));
     }
 
     /// Adds a reservation, or replaces the one with its number.
-    pub(crate) fn put_reservation(&mut self, reservation: Reservation) {
-        self.withdraw(reservation.number);
-        for (node, booking) in reservation.occurrences.iter().flat_map(|it| reservation.bookings(it)) {
-            self.calendar.book(node, booking);
-        }
-        self.reservations.turns.insert((reservation.turn, reservation.number));
-        self.reservations.all.insert(reservation.number, Arc::new(reservation));
+    pub(crate) fn revise(&mut self, reservation: Reservation) {
+        self.book(&reservation);
+        self.restate(reservation);
     }
 
-    /// The same, with its queue and its next turn put right.
-    pub(crate) fn revise(&mut self, mut reservation: Reservation) {
+    /// With its queue and its next turn put right.
+    fn restate(&mut self, mut reservation: Reservation) {
         let (queue, window) = (&mut self.queues[&reservation.class.queue], reservation.window());
         let word = |holds| if holds { "True" } else { "False" };
         queue.set(queue::STARTED, word(reservation.is_running));
@@ -206,7 +262,7 @@ impl State {
                 it.seating.as_ref().map_or(&[][..], |seating| &seating.nodes),
             )
         });
-        self.put_reservation(Reservation {
+        let reservation = Reservation {
             number: saved.queue.get(1..)?.parse().ok()?,
             occurrences: occurrences(all),
             class: self.class_of_reservation(&saved.user, &saved.queue, &attributes)?,
@@ -214,7 +270,9 @@ impl State {
             passed: saved.passed,
             is_running: saved.is_running,
             turn: saved.turn,
-        });
+        };
+        self.book(&reservation);
+        self.put_reservation(reservation);
         Some(())
     }
 
@@ -311,19 +369,19 @@ impl State {
         }
         self.record_reservation('B', &of, text, events);
         self.mail_reservation(&of, b'b', "Reservation period starting");
-        self.revise(Reservation { is_running: true, ..of });
+        self.restate(Reservation { is_running: true, ..of });
     }
 
     /// Jobs that have not started wait for the next, if there is one.
     fn end_occurrence(&mut self, mut of: Reservation, events: &mut Vec<Event>) {
         let inside = self.jobs.running().filter(|job| job.class.reservation == Some(of.number));
         self.discard_for(&of, inside.map(|job| job.id).collect(), events);
-        of.occurrences.pop_front();
+        of.occurrences.pop_front().into_iter().for_each(|over| self.unbook(&of, &over));
         self.mail_reservation(&of, b'e', "Reservation period ended");
         if of.occurrences.is_empty() {
             self.record_reservation('K', &of, format!("requestor=Server@{}", self.name()), events);
         }
-        self.revise(Reservation { is_running: false, passed: of.passed + 1, ..of });
+        self.restate(Reservation { is_running: false, passed: of.passed + 1, ..of });
     }
 
     fn clear_away(&mut self, of: Reservation, events: &mut Vec<Event>) {

@@ -7,7 +7,9 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use bstr::ByteSlice;
 use qorum_common::{
-    attribute::{Attributes, Change, Key, Object, Privilege, Until, job, policy, queue, reservation},
+    attribute::{
+        Attributes, Change, Key, Kind, Object, Privilege, Until, job, policy, queue, reservation, server,
+    },
     duration::Seconds,
     error, limits, one_word, quoted, resource,
 };
@@ -140,7 +142,7 @@ impl State {
         };
         attributes.set(reservation::MTIME, now.to_string());
         let class = self.class_of_reservation(user, &queue, &attributes).ok_or(error::ILLEGAL_VALUE)?;
-        self.check_bookings(caller, number, &class, windows.len())?;
+        self.check_bookings(caller, number, &class, &windows)?;
         let has_moved = old.is_none_or(|old| old.window() != Some(windows[0]));
         let needs_room = (has_moved || changes_request) && !is_maintenance && !request.force;
         Ok(Draft { number, class, windows, old: old.cloned(), needs_room, stays_running, attributes })
@@ -220,26 +222,66 @@ impl State {
         Ok(attributes)
     }
 
+    /// Keeps one user from booking the cluster for good, or from slowing the scheduler.
     fn check_bookings(
         &self,
         caller: &Caller,
         number: u64,
         class: &Class,
-        occurrences: usize,
+        windows: &[Window],
     ) -> Result<(), Refusal> {
         let is_operator = self.privilege(caller) >= Privilege::Operator;
         let others = self
             .reservations
             .iter()
             .filter(|it| !is_operator && it.class.user == class.user && it.number != number);
-        let booked: u64 = others.map(|it| it.class.demand.chunk_count() * it.occurrences.len() as u64).sum();
-        let total = booked + class.demand.chunk_count() * occurrences as u64;
+        let others = others.flat_map(|it| it.windows().map(|window| (&*it.class, window)));
+        let (bookings, seconds) = windows.iter().map(|window| (class, *window)).chain(others).fold(
+            (0, 0),
+            |(bookings, seconds), (class, window)| {
+                (bookings + class.demand.chunk_count(), seconds + window.end.abs_diff(window.start))
+            },
+        );
         let most = if is_operator { limits::CHUNKS } else { limits::BOOKINGS };
-        match total <= most {
-            true => Ok(()),
-            false => Err(error::INVALID_REQUEST
-                .because(format!("chunks times occurrences would come to {total}, and the limit is {most}"))),
-        }
+        let longest = self
+            .setting(server::MAX_USER_RESV_TIME)
+            .and_then(|it| Kind::Duration.number(it))
+            .unwrap_or(0)
+            .unsigned_abs();
+        let advice = if bookings > most {
+            format!("chunks times occurrences would come to {bookings}, and the limit is {most}")
+        } else if !is_operator && seconds > longest {
+            let [seconds, longest] = [seconds, longest].map(Seconds);
+            format!(
+                "your reservations would last {seconds} in all, and the server's max_user_resv_time is {longest}"
+            )
+        } else if !is_operator && class.demand.chunks.iter().any(|chunk| chunk.amounts.ncpus() == 0) {
+            "each chunk of a reservation needs a CPU".into()
+        } else {
+            return Ok(());
+        };
+        Err(error::INVALID_REQUEST.because(advice))
+    }
+
+    /// The job of a running reservation that holds more than it booked, and that would take that from another
+    /// reservation if this one were lengthened.
+    pub fn overhang(&self, draft: &Draft) -> Option<String> {
+        let (start, end) =
+            (draft.old.as_ref().filter(|_| draft.stays_running)?.window()?.end, draft.windows[0].end);
+        let mut longer = self.clone();
+        let mut reservation = draft.old.clone()?;
+        reservation.occurrences[0].window.end = end;
+        longer.revise(reservation);
+        self.jobs.running().filter(|job| job.class.reservation == Some(draft.number)).find_map(|job| {
+            let added = Some(Window { start, end: end.min(job.latest_end()) })
+                .filter(|added| added.start < added.end)?;
+            let (met, _) = longer.reservation_met(job, added)?;
+            Some(format!(
+                "job {} would run into reservation {}",
+                job.id.text(false, self.name()),
+                met.id(self)
+            ))
+        })
     }
 
     /// None if the nodes that the leader chose no longer do, so that it looks again.
@@ -266,8 +308,8 @@ impl State {
             occurrences: occurrences(draft.windows.iter().copied().zip(named.iter().map(Vec::as_slice))),
             passed: draft.old.as_ref().map_or(0, |old| old.passed),
             is_running: draft.stays_running,
-            class: draft.class,
-            attributes: draft.attributes,
+            class: Arc::clone(&draft.class),
+            attributes: draft.attributes.clone(),
             turn: 0,
         };
         if draft.needs_room && !is_denied {
@@ -281,6 +323,7 @@ impl State {
             let mut changed = new.occurrences.iter().filter(|it| !is_kept(*it));
             let from_now = |window: Window| Window { start: window.start.max(self.now), ..window };
             if request.revision != self.reservations.revision
+                || self.overhang(&draft).is_some()
                 || named.len() != draft.windows.len()
                 || !changed.all(|it| fit::holds(&rest, &new.class, &it.nodes, from_now(it.window)))
             {

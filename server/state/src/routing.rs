@@ -322,7 +322,9 @@ impl State {
         attributes.set(job::QTIME, self.now.to_string());
         attributes.set(job::FIRST_QUEUE, old.attributes.text(job::FIRST_QUEUE).unwrap_or(&old.class.queue));
         let (now, story) = (self.now, format!("Job {how} from queue {} to {}", old.class.queue, class.queue));
+        let backfills = self.backfills;
         let job = self.change(old, |job| {
+            job.forfeit_age(now, backfills);
             (job.class, job.attributes) = (class, attributes);
             job.add_to_story(now, &story);
         });

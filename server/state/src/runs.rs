@@ -4,6 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use qorum_common::{
     attribute::{Privilege, job, queue, server},
+    duration::Seconds,
     error,
     job_id::JobId,
 };
@@ -41,7 +42,16 @@ impl State {
     /// A decision of the scheduler's.
     pub(crate) fn start(&mut self, start: Start, events: &mut Vec<Event>) {
         let id = JobId { sequence: start.sequence, index: start.index };
-        let Some((job, array)) = self.candidate(id) else { return };
+        let Some((mut job, array)) = self.candidate(id) else { return };
+        if let Some(seconds) = start.walltime {
+            // It may have been altered since.
+            if job.class.least_walltime.is_none_or(|least| seconds < least)
+                || Some(seconds) > job.class.walltime
+            {
+                return;
+            }
+            job.set_walltime(Seconds(seconds));
+        }
         if job.is_ready()
             && self.is_starting(&job.class.queue)
             && self.subjob_allowance(id.sequence) > 0
@@ -79,6 +89,11 @@ impl State {
                 .or(lack)
                 .unwrap_or(error::NO_ROOM.because("it does not fit there now")));
         }
+        if let Some((met, _)) = self.pool_reserved(&job.class, Window::of(self.now, job.class.walltime)) {
+            return Err(
+                error::NO_ROOM.because(format!("it would take licences from reservation {}", met.id(self)))
+            );
+        }
         job.add_to_story(self.now, &format!("Job Run at request of {}", actor.name()));
         let boots =
             run.nodes.iter().zip(&run.boots).map(|(node, id)| Boot { node: node.clone(), id: id.clone() });
@@ -87,7 +102,7 @@ impl State {
             index: id.index,
             nodes: run.nodes.clone(),
             boots: boots.collect(),
-            is_backfill: false,
+            ..Start::default()
         };
         self.begin(job, array, start, events);
         Ok(())

@@ -60,7 +60,7 @@ before the script's first command, give options too; the command line overrides 
   -W sandbox=PRIVATE, -W umask=022  start it in a folder of its own; let others read its files
   -r y|n         whether it is queued again if its node loses it
   -m abej|n      mail when it is aborted, begins or ends, and for subjobs too; -M says to whom
-  -p NUMBER      from -1024 to 1023: your jobs with a higher one start first
+  -p NUMBER      from -1024 to 1023: your jobs with a higher one take their turn first
   -W group_list=GROUP  run with another of your groups
   -A, -P NAME    its account and its project, which a site may rank or limit; so too -W qos=NAME
   -c, -u         a checkpoint setting and your own name, which are only recorded

@@ -1,6 +1,6 @@
 //! Planned starts, and the jobs that may and may not pass them.
 
-use qorum_proto::Object;
+use qorum_proto::{Object, Reserve};
 use qorum_state::JobState::{Queued, Running};
 
 use crate::site::{HOUR, Site};
@@ -91,4 +91,48 @@ fn a_planned_start_is_lost_only_to_a_request() {
     assert_eq!(site.planned_start(long), Some(site.time + HOUR));
     site.qsub("dee", "l.ncpus=4");
     assert_eq!(site.planned_start(shorter), Some(site.time + HOUR));
+}
+
+#[test]
+fn jobs_that_wait_for_a_node_that_is_down_or_under_maintenance_leave_others_their_planned_starts() {
+    for is_down in [true, false] {
+        let mut site = Site::with_nodes(2, 4);
+        site.running("ana", "l.select=1:ncpus=2:host=n1 l.walltime=1:00:00");
+        if is_down {
+            site.up.remove("n2");
+        } else {
+            site.request("root", Reserve { hosts: vec!["n2".into()], ..site.booking(0, 700 * HOUR, "") })
+                .unwrap();
+        }
+        (60..200).for_each(|seconds| _ = site.qsub("ana", &format!("l.host=n2 l.walltime={seconds}")));
+        let wide = site.qsub("ben", "l.ncpus=4 l.walltime=9:00:00");
+        site.pass();
+        assert_eq!(site.planned_start(wide), Some(site.time + HOUR));
+    }
+}
+
+#[test]
+fn a_starving_job_is_planned_though_another_has_long_held_the_only_planned_start() {
+    let mut site = Site::with_nodes(2, 4);
+    site.running("ana", "l.select=1:ncpus=4:host=n2 l.walltime=700:00:00");
+    site.running("ana", "l.select=1:ncpus=2:host=n1 l.walltime=60:00:00");
+    site.qsub("ana", "l.host=n2");
+    let wide = site.qsub("ben", "l.ncpus=4 l.walltime=30:00:00");
+    site.advance(47 * HOUR);
+    assert_eq!(site.planned_start(wide), None);
+    site.advance(HOUR);
+    assert_eq!(site.planned_start(wide), Some(site.time + 12 * HOUR));
+}
+
+#[test]
+fn a_job_with_a_least_walltime_shrinks_to_the_gap() {
+    let mut site = Site::with_nodes(1, 4);
+    site.reserve("ben", 3 * HOUR, HOUR, "l.ncpus=4").unwrap();
+    let jobs =
+        [4, 2].map(|least| site.qsub("ana", &format!("l.min_walltime={least}:00:00 l.max_walltime=9:00:00")));
+    site.pass();
+    assert_eq!(
+        jobs.map(|id| (site.status(id), site.job(id).class.walltime)),
+        [(Queued, Some(9 * 3600)), (Running, Some(3 * 3600))]
+    );
 }

@@ -1,7 +1,10 @@
 //! Jobs that give way.
 
-use qorum_proto::Object;
-use qorum_state::JobState::{Exiting, Queued, Running, Suspended};
+use qorum_proto::{Object, manage::Verb};
+use qorum_state::{
+    JobState::{Exiting, Queued, Running, Suspended},
+    testing::management,
+};
 
 use crate::site::{HOUR, Site};
 
@@ -63,4 +66,36 @@ fn only_the_jobs_beyond_a_soft_limit_give_way_to_normal_ones() {
     site.catch_up();
     assert_eq!(jobs.map(|id| site.status(id)), [Running, Running, Running, Queued]);
     assert_eq!(others.map(|id| site.status(id)), [Running, Queued]);
+}
+
+#[test]
+fn nothing_is_preempted_for_a_job_that_a_reservation_keeps_from_its_licence() {
+    let mut site = preemptive();
+    site.add_licences(1);
+    let normal = site.running("ana", "l.ncpus=4 l.walltime=1:00:00");
+    site.must(
+        "root",
+        management(
+            Verb::Create,
+            Object::Node,
+            "n2",
+            "resources_available.ncpus=1 resources_available.mem=1gb",
+        ),
+    );
+    site.bring_all_up();
+    site.reserve("cho", HOUR, HOUR, "l.seats=1 l.host=n2").unwrap();
+    site.use_queue("express", "Priority=200");
+    site.qsub("ben", "l.ncpus=2 l.seats=1");
+    assert_eq!((site.pass().len(), site.status(normal)), (0, Running));
+}
+
+#[test]
+fn a_job_that_would_resume_into_a_reservation_is_requeued_instead() {
+    let mut site = preemptive();
+    let normal = site.running("ana", "l.ncpus=4 l.walltime=1:00:00");
+    site.reserve("cho", HOUR, HOUR, "l.ncpus=4").unwrap();
+    site.use_queue("express", "Priority=200");
+    site.qsub("ben", "l.walltime=10:00");
+    site.pass();
+    assert_eq!(site.status(normal), Exiting);
 }

@@ -52,7 +52,7 @@ fn the_daily_figures_of_a_moab_site_give_its_shares() {
     let rounded =
         |figures: &[f64], by: f64| Vec::from_iter(figures.iter().map(|figure| (figure * by).round() / by));
     assert!(shares.totals.iter().zip(totals).all(|(found, given)| (found - given).abs() < 0.2));
-    assert_eq!(rounded(&[shares.shares[0].percent, shares.shares[1].percent], 100.0), [3.14, 14.52]);
+    assert_eq!([0, 1].map(|at| format!("{:.2}", shares.shares[at].percent)), ["3.14", "14.52"]);
     assert_eq!(
         (rounded(&shares.shares[1].windows, 100.0), shares.shares[1].floor),
         (second.into(), Some(25.0))
@@ -194,4 +194,33 @@ fn a_stream_of_short_jobs_does_not_starve_a_wide_one() {
         site.advance(600);
     }
     assert!(site.start_of(wide).is_some());
+}
+
+#[test]
+fn one_interactive_job_of_a_user_goes_first_however_they_differ() {
+    let mut site = Site::with_nodes(1, 2);
+    site.qsub("ben", "");
+    (1..4).for_each(|hours| _ = site.qsub("ana", &format!("interactive=True l.walltime=10{hours}:00:00")));
+    assert_eq!(site.pass(), ["2:n1", "1:n1"]);
+}
+
+#[test]
+fn a_placeholder_loses_its_age_when_it_is_moved_or_changed_but_not_when_it_is_shortened() {
+    let mut site = Site::with_nodes(1, 4);
+    site.use_queue("parked", "started=f");
+    let jobs = [(); 3].map(|()| site.qsub("ana", ""));
+    site.advance(DAY);
+    site.must("ana", change_jobs("1", job_action::Kind::Destination("workq".into())));
+    site.must("ana", alteration("2", "l.ncpus=4"));
+    site.must("ana", alteration("3", "l.walltime=60"));
+    assert_eq!(jobs.map(|id| priority(&site, id).factors["qtime"]), [0.0, 0.0, 1440.0]);
+}
+
+#[test]
+fn trivial_runs_do_not_make_a_long_job_look_trivial() {
+    let mut site = Site::with_nodes(1, 4);
+    let trivial = site.running("ana", "");
+    site.finish(trivial);
+    let job = site.qsub("ana", "");
+    assert_eq!(priority(&site, job).predicted_run, 2276);
 }

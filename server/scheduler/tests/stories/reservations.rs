@@ -134,3 +134,41 @@ fn a_start_decided_before_a_reservation_is_dropped() {
     site.start(job, "n1");
     assert_eq!(site.status(job), Queued);
 }
+
+#[test]
+fn it_is_not_lengthened_where_one_of_its_jobs_holds_what_another_has_booked() {
+    let mut site = Site::with_nodes(1, 4);
+    let queue = site.reserve("ana", 0, HOUR, "l.ncpus=1").unwrap();
+    site.qsub_to("ana", &queue, "l.select=1 l.place=excl").unwrap();
+    site.advance(1);
+    site.reserve("ben", HOUR, HOUR, "l.ncpus=3").unwrap();
+    let refusal = site.request("ana", change(&queue, "reserve_duration=7200")).unwrap_err();
+    assert_eq!(refusal.advice, "job 2.head would run into reservation R3.head");
+}
+
+#[test]
+fn a_comment_names_the_reservation_that_is_really_in_the_way() {
+    let mut site = Site::with_nodes(2, 4);
+    let queue = site.reserve("ana", HOUR, HOUR, "l.host=n1").unwrap();
+    site.reserve("ana", 5 * HOUR, HOUR, "l.ncpus=4 l.host=n1").unwrap();
+    let outside = site.qsub("ben", "l.host=n1");
+    assert_eq!(
+        site.comment(outside),
+        "Not Running: It would run into reservation R2.head, which starts in 05:00:00; it is planned to start in 06:00:00"
+    );
+    let inside = site.qsub_to("ana", &queue, "l.host=n2").unwrap();
+    assert_eq!(site.comment(inside), "Can Never Run: it does not fit in what reservation R1.head has");
+}
+
+#[test]
+fn only_an_operator_may_book_for_more_than_a_month() {
+    let mut site = Site::with_nodes(1, 4);
+    site.reserve("ana", HOUR, 700 * HOUR, "").unwrap();
+    assert!(
+        site.reserve("ana", HOUR, 21 * HOUR, "")
+            .unwrap_err()
+            .advice
+            .contains("max_user_resv_time is 720:00:00")
+    );
+    site.reserve("root", HOUR, 9000 * HOUR, "").unwrap();
+}
