@@ -29,7 +29,7 @@ attributes! {
     260 QOS_USERS "qos_users" Access, Manager, "Who may ask for a QOS above zero, besides operators.";
     270 HEAD_START "head_start" Duration, Manager default "01:00:00", "A wait that `xfactor` gives in advance, unless the user has had more than an equal part of the usage, counted among the users who wait.";
     280 MAX_STARVE "max_starve" Duration, Manager default "48:00:00", "The wait after which a job is starving. `0` is never.";
-    290 FLOOD_JOBS "flood_jobs" Count, Manager default "100", "More eligible jobs of one user than this may be a flood. `0` is never.";
+    290 FLOOD_JOBS "flood_jobs" Count, Manager default "10", "More eligible jobs of one user than this may be a flood. `0` is never.";
     295 FLOOD_TIME "flood_time" Duration, Manager default "12:00:00", "They are one if they are predicted to fill the cluster for longer than this.";
     300 SHARE_INTERVAL "fairshare_interval" Duration, Manager default "24:00:00", "The length of a window of usage.";
     310 SHARE_DEPTH "fairshare_depth" Between(1, 100), Manager default "7", "How many windows count.";

@@ -224,7 +224,7 @@ impl<'a> Roll<'a> {
             Some("-p or qorder has put another job before it")
         } else {
             (merit.flood == Flood::Served)
-                .then_some("its user has a flood of jobs waiting, which earn nothing by waiting")
+                .then_some("its user has a flood of jobs waiting, so its wait counts from their last start")
         };
         let named = |values: &[f64], are_parts: bool| -> BTreeMap<String, f64> {
             let terms =

@@ -12,7 +12,7 @@ use qorum_proto::{
     Boot, StartRuns,
     start_runs::{Preemption, Start},
 };
-use qorum_state::{Class, Demand, Job, Name, Window};
+use qorum_state::{Class, Demand, Flood, Job, Merit, Name, Window};
 
 use crate::{
     Promises, Scene,
@@ -122,10 +122,14 @@ impl<'a> Pass<'a> {
         while let Some(turn @ Turn { position: Reverse(position), job: Reverse(entry @ (_, id)), .. }) =
             turns.pop()
         {
-            let Line { jobs, first, queue, .. } = self.ranking.lines[position];
+            let Line { jobs, first, queue, merit: Merit { flood, .. }, .. } = self.ranking.lines[position];
             let job = if first.id == id { first } else { self.ranking.job(id) };
-            // This pass's starts may have taken it over a soft limit, or spent what an interactive job gains.
-            if (queue.has_limits || job.interactive) && self.turn(position, job) < turn {
+            // This pass's starts may have taken it over a soft limit, or spent what its user had earned.
+            if (queue.has_limits
+                || job.interactive
+                || (flood != Flood::No && !self.decisions.starts.is_empty()))
+                && self.turn(position, job) < turn
+            {
                 turns.push(self.turn(position, job));
                 continue;
             }

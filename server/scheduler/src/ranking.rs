@@ -191,14 +191,16 @@ impl<'a> Ranking<'a> {
     pub fn note_start(&mut self, position: usize, job: &Job) {
         let line = &mut self.lines[position];
         line.promised = line.promised.filter(|rank| job.rank < *rank);
-        if job.interactive {
-            let own = self.lines.iter_mut().filter(|line| line.class.user == job.class.user);
-            own.for_each(|line| line.merit.spend_interactive());
+        if job.interactive || (line.merit.flood != Flood::No && line.merit.last_start < self.scene.now) {
+            let first = self.lines.partition_point(|line| line.class.user < job.class.user);
+            let own = self.lines[first..].iter_mut().take_while(|line| line.class.user == job.class.user);
+            own.for_each(|line| line.merit.note_start(job, self.scene.now));
         }
     }
 
     pub fn is_starving(&self, position: usize, job: &Job) -> bool {
-        self.factors(position, job).0[Term::Starving as usize] > 0.0
+        let at = Term::Starving as usize;
+        self.factors(position, job).0[at] * self.scene.state.policy.weights[at] > 0.0
     }
 
     fn tier(&self, running: &Running, Line { class, queue, .. }: &Line) -> Tier {

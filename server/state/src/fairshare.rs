@@ -27,6 +27,7 @@ struct Account {
     charges: Vec<(i64, u64)>,
     /// The walltime of each of a user's last runs, and how long it took.
     runs: Vec<(u64, u64)>,
+    last_start: i64,
 }
 
 impl Windows {
@@ -83,6 +84,14 @@ impl Fairshare {
         account.into_iter().flat_map(|account| account.runs.iter().rev().copied())
     }
 
+    pub(crate) fn last_start(&self, user: &Entity) -> i64 {
+        self.accounts.get(user).map_or(0, |account| account.last_start)
+    }
+
+    pub(crate) fn note_start(&mut self, class: &Class, now: i64) {
+        self.open(Entity::User(class.user.clone())).last_start = now;
+    }
+
     pub(crate) fn records(&self) -> impl Iterator<Item = SavedAccount> {
         self.accounts.iter().map(|(entity, account)| {
             let ((starts, charges), (asked, taken)) =
@@ -92,6 +101,7 @@ impl Fairshare {
                 letter: letter.into(),
                 name: name.into(),
                 as_of: account.as_of,
+                last_start: account.last_start,
                 starts,
                 charges,
                 asked,
@@ -103,7 +113,7 @@ impl Fairshare {
     /// After the jobs, which give it its rate.
     pub(crate) fn load(&mut self, saved: SavedAccount) -> Option<()> {
         let account = self.open(Entity::spelled(&saved.letter, &saved.name)?);
-        account.as_of = saved.as_of;
+        (account.as_of, account.last_start) = (saved.as_of, saved.last_start);
         account.charges = saved.starts.into_iter().zip(saved.charges).collect();
         account.runs = saved.asked.into_iter().zip(saved.taken).collect();
         Some(())

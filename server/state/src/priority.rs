@@ -23,6 +23,8 @@ const STARVING_AND_PLANNED: f64 = 15.0;
 pub struct Merit {
     factors: Terms,
     head_start: f64,
+    /// Of any job of its user's.
+    pub last_start: i64,
     /// Seconds. It only orders jobs: every promise goes by walltimes.
     pub predicted: f64,
     /// Its user's, in processor-seconds.
@@ -35,9 +37,9 @@ pub struct Merit {
 pub enum Flood {
     #[default]
     No,
-    /// Its jobs do not count as starving.
+    /// Its jobs are starving only if none has started for that long.
     Waiting,
-    /// Its user has also had more than the others who wait, so its jobs earn nothing by waiting.
+    /// Its user has also had more than the others who wait, so every start resets the wait of its jobs.
     Served,
 }
 
@@ -61,7 +63,17 @@ impl State {
         }
         let has_had_more = usage * self.jobs.users_ready() as f64 > total;
         let head_start = if has_had_more { 0.0 } else { self.policy.head_start };
-        self.merit_like(&Merit { factors, head_start, predicted: 0.0, usage, flood: Flood::No }, class)
+        self.merit_like(
+            &Merit {
+                factors,
+                head_start,
+                last_start: self.fairshare.last_start(&user),
+                predicted: 0.0,
+                usage,
+                flood: Flood::No,
+            },
+            class,
+        )
     }
 
     /// From that of a class with the same queue and credentials.
@@ -135,25 +147,31 @@ impl State {
 impl Merit {
     pub fn factors(&self, state: &State, job: &Job, now: i64, is_planned: bool) -> Factors {
         let mut factors = self.factors;
-        if self.flood == Flood::Served {
-            return Factors(factors);
-        }
         let wait = job.eligible.map_or(0, |since| (now - since).max(0)) as f64;
-        factors[Term::QueueTime as usize] = wait / 60.0;
+        let unserved =
+            if self.flood == Flood::No { wait } else { wait.min((now - self.last_start).max(0) as f64) };
+        let (counted, head_start) =
+            if self.flood == Flood::Served { (unserved, 0.0) } else { (wait, self.head_start) };
+        factors[Term::QueueTime as usize] = counted / 60.0;
         factors[Term::Bypass as usize] =
             job.eligible.map_or(0, |_| state.backfills - job.backfills_before) as f64;
-        factors[Term::Expansion as usize] = 1.0 + (wait + self.head_start) / self.predicted;
+        factors[Term::Expansion as usize] = 1.0 + (counted + head_start) / self.predicted;
         factors[Term::Planned as usize] = f64::from(is_planned);
         let limit = state.policy.max_starve;
-        if limit > 0.0 && wait >= limit && self.flood == Flood::No {
-            factors[Term::Starving as usize] = wait / limit + STARVING_AND_PLANNED * f64::from(is_planned);
+        if limit > 0.0 && unserved >= limit {
+            let keeps_plan = is_planned && self.flood == Flood::No;
+            factors[Term::Starving as usize] =
+                unserved / limit + STARVING_AND_PLANNED * f64::from(keeps_plan);
         }
         Factors(factors)
     }
 
-    /// One of its user's interactive jobs is starting.
-    pub fn spend_interactive(&mut self) {
-        self.factors[Term::Interactive as usize] = 0.0;
+    /// One of its user's jobs is starting.
+    pub fn note_start(&mut self, job: &Job, now: i64) {
+        self.last_start = now;
+        if job.interactive {
+            self.factors[Term::Interactive as usize] = 0.0;
+        }
     }
 }
 

@@ -142,6 +142,7 @@ impl State {
         job.modified = now;
         job.note_eligibility(now);
         let job = self.put(job);
+        self.fairshare.note_start(&job.class, now);
         self.mail_start(&job);
         self.tell_of_start(job.id);
         self.record(Record::Started(Arc::clone(&job)), events);

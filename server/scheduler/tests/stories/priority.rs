@@ -224,3 +224,20 @@ fn trivial_runs_do_not_make_a_long_job_look_trivial() {
     let job = site.qsub("ana", "");
     assert_eq!(priority(&site, job).predicted_run, 2276);
 }
+
+#[test]
+fn a_newcomer_does_not_wait_for_a_backlog_nor_the_backlog_for_ever() {
+    let mut site = Site::with_nodes(1, 4);
+    let backlog = [(); 20].map(|()| site.qsub("ana", "l.ncpus=4 l.walltime=10:00:00"));
+    site.advance(65 * HOUR);
+    let newcomer = site.qsub("ben", "l.ncpus=4 l.walltime=10:00:00");
+    site.advance(15 * HOUR);
+    assert!(site.start_of(newcomer).is_some());
+    let started = |site: &Site| backlog.iter().filter(|id| site.start_of(**id).is_some()).count();
+    let before = started(&site);
+    for step in 0..3 * 24 {
+        site.qsub(["ben", "cho", "dee"][step % 3], "l.ncpus=3 l.walltime=1:00:00");
+        site.advance(HOUR);
+    }
+    assert!(started(&site) > before);
+}
