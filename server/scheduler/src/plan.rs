@@ -162,7 +162,16 @@ impl<'a> Plan<'a> {
     }
 
     pub fn place(&self, class: &Class, window: Window) -> Result<Vec<usize>, Obstacle> {
-        Floor::new(self, class, |berth| self.peak(&self.calendar, berth, window, class.reservation)).place()
+        let demand = &class.demand;
+        let skips_full = window.start <= self.now
+            && demand.total.shared_scratch() == 0
+            && demand.chunks.iter().all(|chunk| chunk.amounts.ncpus() > 0);
+        let load =
+            |berth: &Berth| match skips_full && berth.load.assigned.ncpus() >= berth.node.capacity.ncpus() {
+                true => None,
+                false => self.peak(&self.calendar, berth, window, class.reservation),
+            };
+        Floor::new(self, class, load).place()
     }
 
     /// A job in a reservation ends with it.
@@ -258,7 +267,7 @@ impl<'a> Plan<'a> {
     /// start of a booking, so between two such moments the first end that will do is found by halving.
     pub fn earliest(&self, class: &Class) -> Option<(i64, Vec<usize>)> {
         let seconds = class.walltime.map_or(NEVER, u64::cast_signed);
-        let horizon = self.end_of_own(class);
+        let (soonest, horizon) = (self.enough_cpus_by(class), self.end_of_own(class));
         let mut booked: Vec<Window> =
             self.state.reservations.iter().flat_map(|it| it.windows().take(MOST_OCCURRENCES)).collect();
         booked.sort_unstable();
@@ -268,7 +277,8 @@ impl<'a> Plan<'a> {
         let running = self.state.jobs.ends().iter().map(|(end, _)| *end);
         let ends =
             running.chain(self.started.iter().map(|(_, end)| *end)).chain(booked.iter().map(|it| it.end));
-        let mut ends: Vec<i64> = ends.filter(|end| *end < horizon).map(|end| end.max(self.now + 1)).collect();
+        let mut ends: Vec<i64> =
+            ends.filter(|end| (soonest..horizon).contains(end)).map(|end| end.max(self.now + 1)).collect();
         ends.sort();
         ends.dedup();
         let mut brinks: Vec<i64> = booked.iter().map(|it| it.start.saturating_sub(seconds)).collect();
@@ -284,6 +294,21 @@ impl<'a> Plan<'a> {
                 between.get(first).map_or(Some(latest), |end| attempt(*end))
             })
         })
+    }
+
+    /// No earlier end leaves enough CPUs free on all nodes together, which spares a look at each.
+    fn enough_cpus_by(&self, class: &Class) -> i64 {
+        let ncpus = |class: &Class| class.demand.total.ncpus();
+        let mut free = self.free.ncpus() + self.started.iter().map(|(class, _)| ncpus(class)).sum::<u64>();
+        // The jobs of a reservation may end before their walltimes.
+        if free >= ncpus(class) || self.state.reservations.iter().any(|it| it.is_running) {
+            return i64::MIN;
+        }
+        let last = self.state.jobs.running().find(|job| {
+            free = free.saturating_add(ncpus(&job.class));
+            free >= ncpus(class)
+        });
+        last.map_or(NEVER, |job| job.latest_end())
     }
 
     /// Loads the nodes with a job that starts now.
