@@ -1,0 +1,42 @@
+import type { Node } from "../../api/schema";
+import { bytes, count, number } from "../../format";
+import { StateBadge } from "../../ui/Badge";
+import { Clip } from "../../ui/Clip";
+import { Meter } from "../../ui/Meter";
+
+export const SUPPLIES = [
+  { title: "CPUs", key: "cpus", format: number },
+  { title: "Memory", key: "mem", format: bytes },
+  { title: "GPUs", key: "gpus", format: number },
+] as const;
+
+export function NodeCard({ node }: { node: Node }) {
+  return (
+    <div className="node-card">
+      <div className="spread">
+        <strong className="clip">{node.name}</strong>
+        <StateBadge state={node.state} />
+      </div>
+      {SUPPLIES.filter(({ key }) => node[key].total > 0).map(({ title, key, format }) => {
+        const { total, allocated, used, free } = node[key];
+        return (
+          <div key={key}>
+            <div className="spread minor">
+              <span>{title}</span>
+              <span>
+                {format(free)} of {format(total)} free
+              </span>
+            </div>
+            <Meter
+              total={total}
+              allocated={allocated}
+              used={used}
+              unavailable={Math.max(0, total - allocated - free)}
+            />
+          </div>
+        );
+      })}
+      <Clip className="minor" text={[count(node.jobs, "job"), node.comment].filter(Boolean).join(" · ")} />
+    </div>
+  );
+}
