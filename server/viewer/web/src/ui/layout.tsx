@@ -51,7 +51,7 @@ export function Facts({ of, className = "facts" }: { of: Record<string, ReactNod
   return (
     <dl className={className}>
       {Object.entries(of)
-        .filter(([, value]) => value || value === 0)
+        .filter(([, value]) => Boolean(value) || value === 0)
         .map(([name, value]) => (
           <div key={name}>
             <dt>{name}</dt>

@@ -1,5 +1,6 @@
 import type { UseQueryResult } from "@tanstack/react-query";
 import type { ReactNode } from "react";
+import { isSignedOut } from "../api/http";
 
 export function Empty({ title, children }: { title: string; children?: ReactNode }) {
   return (
@@ -15,11 +16,11 @@ interface Props<Answer> {
   children: (answer: Answer) => ReactNode;
 }
 
-/** Shows a call's last answer, under its error if it has since failed. */
+/** Shows a call's last answer, under its error if it has since failed. `App` tells of an ended session. */
 export function Loaded<Answer>({ query: { data, error }, children }: Props<Answer>) {
   return (
     <>
-      {error && (
+      {error && !isSignedOut(error) && (
         <p className="problem" role="alert">
           {error.message}
         </p>
