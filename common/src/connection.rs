@@ -15,7 +15,7 @@ use std::{
 };
 
 use nix::errno::Errno;
-use qorum_proto::{Reply, Request, Row, administer::Kind, request::Body};
+use qorum_proto::{Reply, Request, Row, administer::Kind, request::Body, viewing::Kind as Viewing};
 
 use crate::{config, frame, limits};
 
@@ -95,6 +95,7 @@ impl Connection {
     pub fn call(&self, body: Body, mut each: impl FnMut(Reply) -> io::Result<()>) -> Result<(), CallError> {
         let changes = match &body {
             Body::Administer(order) => !matches!(order.kind, Some(Kind::Status(_) | Kind::Backup(_))),
+            Body::Viewing(order) => !matches!(order.kind, Some(Viewing::Link(_) | Viewing::ListTokens(_))),
             body => !matches!(
                 body,
                 Body::Query(_)

@@ -30,9 +30,12 @@ pub mod scores;
 pub mod select;
 pub mod signal;
 pub mod size;
+pub mod spreadsheet;
 pub mod staging;
+pub mod story;
 pub mod torque;
 pub mod transfer;
+pub mod waste;
 pub mod x11;
 
 use percent_encoding::{AsciiSet, CONTROLS, percent_decode, percent_encode};

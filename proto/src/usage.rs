@@ -7,6 +7,7 @@ impl Usage {
     pub fn add(&mut self, part: &Self, is_first_node: bool) {
         self.cput_millis = self.cput_millis.saturating_add(part.cput_millis);
         self.mem_bytes = self.mem_bytes.saturating_add(part.mem_bytes);
+        self.present_mem_bytes = self.present_mem_bytes.saturating_add(part.present_mem_bytes);
         self.vmem_bytes = self.vmem_bytes.saturating_add(part.vmem_bytes);
         if is_first_node {
             (self.walltime_millis, self.session_id) = (part.walltime_millis, part.session_id);

@@ -12,7 +12,7 @@ use std::{
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use nix::unistd::{User, geteuid, gethostname};
 use qorum_common::{
-    config::{Config, Head, NodeConfig, ScratchConfig, ServerConfig},
+    config::{Config, Head, NodeConfig, ScratchConfig, ServerConfig, ViewerConfig},
     files, heads,
     identity::{Authority, Identity, Role},
     size::Size,
@@ -36,6 +36,9 @@ const MPI_ON_ONE_HOST: [(&str, &str); 3] = [
     ("OMPI_MCA_btl_tcp_if_include", "lo"),
     ("OMPI_MCA_oob_tcp_if_include", "lo"),
 ];
+
+/// Jobs on a local cluster are short.
+const JUDGE_AFTER: Duration = Duration::from_secs(5);
 
 /// Long enough for the keeper of a `local` that was just killed to finish.
 const LOCK_PATIENCE: Duration = Duration::from_secs(2);
@@ -106,6 +109,12 @@ pub fn prepare(shape: &Shape, run_folder: &RunFolder) -> Result<(Vec<Daemon>, Cl
             };
             ports.push(port);
         }
+        let mut viewer = ViewerConfig::default();
+        if identity.role == Role::Head {
+            let port = reserve_port().context("cannot reserve a port on 127.0.0.1")?;
+            viewer = ViewerConfig { listen: Some(port.local_addr()?), judge_after: JUDGE_AFTER, ..viewer };
+            ports.push(port);
+        }
         let config = Config {
             file: daemon.config_file(),
             data_dir: make_data_dir(folder.join(DATA), kind)?,
@@ -114,6 +123,7 @@ pub fn prepare(shape: &Shape, run_folder: &RunFolder) -> Result<(Vec<Daemon>, Cl
             log: Default::default(),
             server: server.unwrap_or_default(),
             node,
+            viewer,
         };
         fs::create_dir(&config.run_dir)?;
         let generation =

@@ -7,6 +7,7 @@ mod founding;
 mod joining;
 mod peer;
 mod status;
+mod viewing;
 
 use std::{
     io::{self, Write},
@@ -29,6 +30,10 @@ pub use founding::new_cluster_id;
 
 #[derive(Subcommand)]
 pub enum Task {
+    /// Print a short-lived link to the viewer, and open it if there is a browser
+    View(viewing::View),
+    /// Make, list and revoke tokens for the viewer's API and metrics
+    Token(viewing::Token),
     /// Make a new cluster, with its CA and this host as its first head
     Init(founding::Init),
     /// On a head: print a short-lived token with which another host can join
@@ -61,6 +66,8 @@ pub enum Task {
 impl Task {
     pub fn perform(self) -> Result<ExitCode> {
         match self {
+            Self::View(view) => view.run(),
+            Self::Token(token) => token.run(),
             Self::Init(init) => init.run(),
             Self::Invite(invite) => invite.run(),
             Self::Join(join) => join.run(),
@@ -158,6 +165,7 @@ impl NewHost {
             run_dir,
             heads,
             log: Default::default(),
+            viewer: Default::default(),
             server,
             node: match own {
                 Some(_) => NodeConfig::default(),

@@ -2,12 +2,8 @@
 
 use std::ffi::OsString;
 
-use bstr::ByteSlice;
 use jiff::{Timestamp, tz::TimeZone};
-use qorum_common::{
-    attribute::{Attributes, Key, job},
-    error,
-};
+use qorum_common::{attribute::Attributes, error, story};
 use qorum_proto::{Object, Query, Row, request::Body};
 
 use crate::{
@@ -31,24 +27,6 @@ Example:
 ",
 };
 
-const FIELDS: [Key; 15] = [
-    job::NAME,
-    job::OWNER,
-    job::RESOURCES_USED,
-    job::STATE,
-    job::QUEUE,
-    job::CTIME,
-    job::DEPEND,
-    job::EXEC_VNODE,
-    job::QTIME,
-    job::STIME,
-    job::COMMENT,
-    job::EXIT_STATUS,
-    job::HISTORY_TIMESTAMP,
-    job::FIRST_QUEUE,
-    job::STORY,
-];
-
 pub fn run(words: Vec<OsString>, console: &mut Console) -> Result<(), Failure> {
     let ids = Arguments::parse(words, "ac:f:lmn:p:qsvw:z")?.take_names();
     if ids.is_empty() || !ids.iter().all(|id| id.starts_with(|first: char| first.is_ascii_digit())) {
@@ -58,7 +36,7 @@ pub fn run(words: Vec<OsString>, console: &mut Console) -> Result<(), Failure> {
         console.connection.ask(Body::Query(Query {
             operands: ids.clone(),
             history,
-            ..request::query(Object::Job, Some(&FIELDS))
+            ..request::query(Object::Job, Some(&story::FIELDS))
         }))
     };
     let mut reply = ask(true)?;
@@ -77,50 +55,10 @@ pub fn run(words: Vec<OsString>, console: &mut Console) -> Result<(), Failure> {
 }
 
 fn tell(out: &mut Output, row: &Row, zone: &TimeZone) {
-    let job = Attributes::from_packed(row.attributes.clone());
-    let text = |key| job.get(key).unwrap_or_default().as_bstr();
-    let queue = job.get(job::FIRST_QUEUE).map_or(text(job::QUEUE), |first| first.as_bstr());
-    let owner = text(job::OWNER);
-    let queued = format!(
-        "Job Queued at request of {owner}, owner = {owner}, job name = {}, queue = {queue}",
-        text(job::NAME)
-    );
-    let mut lines = vec![(job.integer(job::CTIME), queued)];
-    lines.extend(
-        job.get(job::DEPEND)
-            .map(|jobs| (job.integer(job::CTIME), format!("Job depends: {}", jobs.as_bstr()))),
-    );
-    if job.get(job::FIRST_QUEUE).is_some() && job.get(job::QTIME) == job.get(job::CTIME) {
-        lines.push((job.integer(job::QTIME), format!("enqueuing into {}", text(job::QUEUE))));
-    }
-    let story = job.text(job::STORY).unwrap_or_default().lines().filter_map(|line| line.split_once(' '));
-    // Within a second, lines keep this order.
-    let (of_a_run, others): (Vec<_>, Vec<_>) = story
-        .map(|(time, what)| (time.parse().ok(), what.to_owned()))
-        .partition(|(_, what)| what.starts_with("Job extended"));
-    lines.extend(others);
-    let start = job
-        .get(job::EXEC_VNODE)
-        .map_or("Job Array Began".into(), |nodes| format!("Job Run on exec_vnode {}", nodes.as_bstr()));
-    lines.push((job.integer(job::STIME), start));
-    lines.extend(of_a_run);
-    let ended = job.integer(job::HISTORY_TIMESTAMP);
-    if let Some(status) = job.integer(job::EXIT_STATUS) {
-        let used = job.iter().filter(|entry| entry.key == job::RESOURCES_USED);
-        let used: String = used
-            .map(|entry| format!(" resources_used.{}={}", entry.resource, entry.value.as_bstr()))
-            .collect();
-        lines.push((ended, format!("Exit_status={status}{used}")));
-    }
-    lines.push((
-        ended.or(Some(Timestamp::now().as_second())),
-        format!("State {}: {}", text(job::STATE), text(job::COMMENT)),
-    ));
-    lines.sort_by_key(|(time, _)| *time);
-
+    let lines = story::of(&Attributes::from_packed(row.attributes.clone()), Timestamp::now().as_second());
     out.line(format!("\nJob: {}\n", row.name));
     for (time, what) in lines {
-        let Some(time) = time.and_then(|time| Timestamp::from_second(time).ok()) else { continue };
+        let Ok(time) = Timestamp::from_second(time) else { continue };
         out.push(zone.to_datetime(time).strftime("%m/%d/%Y %H:%M:%S  S    ").to_string());
         out.line(visible(what.as_bytes()));
     }

@@ -177,13 +177,9 @@ impl Cell {
         text.unwrap_or_else(|| "--".into())
     }
 
-    /// A leading apostrophe keeps a spreadsheet from running text as a formula.
     fn for_spreadsheets(self) -> Vec<u8> {
         match self.plain() {
-            Plain::Text(text) if text.trim_start().starts_with(['=', '+', '-', '@']) => {
-                [b"'", &*visible(text.as_bytes())].concat()
-            }
-            Plain::Text(text) => visible(text.as_bytes()).into_owned(),
+            Plain::Text(text) => visible(qorum_common::spreadsheet::as_text(&text).as_bytes()).into_owned(),
             Plain::Number(number) => number.into(),
             Plain::Missing => Vec::new(),
         }

@@ -1,6 +1,7 @@
 //! The one TOML file that each daemon reads. Everything about jobs and queues is set with `qmgr`.
 
 mod node;
+mod viewer;
 
 use std::{
     collections::BTreeMap,
@@ -16,6 +17,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::BadValue;
 pub use node::{DEFAULT_NODE_PORT, Gpu, NodeConfig, ScratchConfig};
+pub use viewer::ViewerConfig;
 
 /// Names the relay's socket, for commands.
 pub const SOCKET_VARIABLE: &str = "QORUM_SOCKET";
@@ -54,6 +56,8 @@ pub struct Config {
     pub node: NodeConfig,
     #[serde(default, skip_serializing_if = "is_default")]
     pub log: LogConfig,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub viewer: ViewerConfig,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -99,6 +103,12 @@ impl Default for ServerConfig {
     fn default() -> Self {
         let listen = format!("0.0.0.0:{DEFAULT_PORT}");
         Self { listen, administrators: Vec::new(), certificate_lifetime: DEFAULT_CERTIFICATE_LIFETIME }
+    }
+}
+
+impl ServerConfig {
+    pub fn names_administrator(&self, user: &str, host: &str) -> bool {
+        self.administrators.iter().any(|entry| entry.split_once('@') == Some((user, host)))
     }
 }
 
@@ -164,6 +174,7 @@ impl Config {
                 "`server.certificate_lifetime`: give from 4 seconds to 10 years, as HH:MM:SS"
             );
             config.node.check()?;
+            config.viewer.check()?;
             let is_user_at_host = |entry: &String| {
                 entry.split_once('@').is_some_and(|(user, host)| !user.is_empty() && !host.is_empty())
             };

@@ -124,6 +124,6 @@ impl Credentials {
 }
 
 #[expect(deprecated, reason = "the other provider needs cmake to build, and tonic uses this one too")]
-fn provider() -> Arc<CryptoProvider> {
+pub fn provider() -> Arc<CryptoProvider> {
     Arc::new(ring::default_provider())
 }

@@ -8,7 +8,7 @@ use std::{fmt, str::FromStr};
 use rustls_pki_types::CertificateDer;
 
 pub use authority::Authority;
-pub use credentials::{Credentials, Key};
+pub use credentials::{Credentials, Key, provider};
 
 use crate::{BadValue, clock};
 

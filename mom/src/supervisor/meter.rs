@@ -102,7 +102,7 @@ impl Meter {
         self.sampled_mem_bytes = self.sampled_mem_bytes.max(mem_bytes);
         let usage = &mut self.usage;
         usage.cput_millis = usage.cput_millis.max(clock::millis(cgroup.cpu().unwrap_or_default().max(cpu)));
-        usage.mem_bytes = usage.mem_bytes.max(mem_bytes);
+        (usage.mem_bytes, usage.present_mem_bytes) = (usage.mem_bytes.max(mem_bytes), mem_bytes);
         if cgroup.has(Controller::Memory) {
             // A process's own peak includes the files that it has mapped, which may be cached for others.
             usage.mem_bytes = usage.mem_bytes.min(cgroup.limits.mem_bytes);

@@ -43,6 +43,12 @@ impl<'a> Explainer<'a> {
         job.is_ready().then(|| self.pass().plan.planned_start(job.id))?
     }
 
+    /// The jobs that hold planned starts.
+    pub fn planned(&self) -> impl Iterator<Item = (&'a Job, i64)> {
+        let waiting = self.scene.promises.holders.iter().filter_map(|id| self.scene.state.jobs.get(*id));
+        waiting.filter_map(|job| Some((&**job, self.planned_start(job)?)))
+    }
+
     /// The comment of a job that waits.
     pub fn comment(&mut self, job: &Job) -> &str {
         let state = self.scene.state;

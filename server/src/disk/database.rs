@@ -95,7 +95,7 @@ impl Table {
     pub fn range(
         &self,
         bounds: impl RangeBounds<Vec<u8>>,
-    ) -> impl Iterator<Item = sled::Result<(Bytes, Bytes)>> + Send + 'static {
+    ) -> impl DoubleEndedIterator<Item = sled::Result<(Bytes, Bytes)>> + Send + 'static {
         let table = self.clone();
         self.0.range(bounds).filter_map(move |item| {
             let whole = item.and_then(|(key, first)| match key.strip_suffix(&[0; CHUNK_NUMBER_BYTES]) {

@@ -44,6 +44,10 @@ impl Folder {
         self.0.join("accounting")
     }
 
+    pub fn charts(&self) -> PathBuf {
+        self.0.join("charts")
+    }
+
     pub(super) fn watermark(&self) -> PathBuf {
         self.0.join("reached")
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use qorum_common::job_id::JobId;
-use qorum_proto::FinishedJob;
+use qorum_proto::{FinishedJob, Unasked};
 use qorum_state::Job;
 
 /// A job or subjob in memory, live or just finished, or in the tables.
@@ -47,6 +47,13 @@ impl Found {
         match self {
             Self::Record(job) => job.array.is_some(),
             Self::Archived(_, job) => job.is_array,
+        }
+    }
+
+    pub fn unasked(&self) -> Unasked {
+        match self {
+            Self::Record(job) => job.unasked(),
+            Self::Archived(_, job) => job.unasked.unwrap_or_default(),
         }
     }
 

@@ -43,6 +43,7 @@ pub struct Store {
     work: mpsc::Sender<Work>,
     /// The writer takes this to remove anything.
     pins: Arc<RwLock<()>>,
+    listener: Mutex<Option<mpsc::Sender<(u64, Event)>>>,
 }
 
 #[derive(Clone, Default)]
@@ -72,6 +73,7 @@ impl Store {
                 unwritten: Mutex::default(),
                 work,
                 pins: Arc::default(),
+                listener: Mutex::default(),
             },
             queue,
         ))
@@ -112,8 +114,20 @@ impl Store {
                 _ => {}
             }
         }
+        if let Some(listener) = &*self.listener.lock().expect("no holder panics") {
+            let of_history =
+                events.iter().filter(|it| matches!(it, Event::Finished(_) | Event::Forgotten(_)));
+            let _ = of_history.cloned().try_for_each(|event| listener.send((index, event)).ok());
+        }
         // The writer is gone only if the server is about to stop.
         let _ = self.work.send(Work::Events(index, events));
+    }
+
+    /// Each job that enters history or is taken out of it from now on, with the index of the entry.
+    pub fn listen(&self) -> mpsc::Receiver<(u64, Event)> {
+        let (listener, events) = mpsc::channel();
+        *self.listener.lock().expect("no holder panics") = Some(listener);
+        events
     }
 
     /// Waits until all that was added, which is everything up to this index, is on stable storage.
@@ -150,7 +164,7 @@ impl Store {
             .map(move |found| found.map(|(digest, content)| Item::Environment(blob(digest, content))));
         let mut archivist = Archivist::new(state.name());
         let fresh = jobs.into_iter().map(move |(id, job)| Ok((id, archivist.record(&job))));
-        let finished = fresh.chain(self.tables.jobs()).chain(self.tables.subjobs(0..u64::MAX));
+        let finished = fresh.chain(self.tables.jobs(0)).chain(self.tables.subjobs(0..u64::MAX));
         let finished = finished
             .filter(move |found| !found.as_ref().is_ok_and(|(id, _)| forgotten.contains(&id.sequence)))
             .map(|found| {
@@ -252,17 +266,23 @@ impl Store {
         }
     }
 
-    /// Finished jobs and arrays in order of submission: all, or at least those of one user.
-    pub fn jobs(&self, user: Option<&str>) -> impl Iterator<Item = Result<Found>> + use<> {
+    /// Finished jobs and arrays in order of submission: at least those from a number on, or of one user.
+    pub fn jobs(&self, user: Option<&str>, first: u64) -> impl Iterator<Item = Result<Found>> + use<> {
         let forgotten = self.unwritten().forgotten.clone();
         let fresh = self.fresh(.., |id| id.index.is_none());
-        merge(fresh, archived(user.map_or_else(|| self.tables.jobs(), |user| self.tables.jobs_of(user))))
+        merge(fresh, archived(user.map_or_else(|| self.tables.jobs(first), |user| self.tables.jobs_of(user))))
             .filter(move |found| !found.as_ref().is_ok_and(|found| forgotten.contains(&found.id().sequence)))
     }
 
     pub fn subjobs(&self, sequence: u64) -> impl Iterator<Item = Result<Found>> + use<> {
         let fresh = self.fresh(JobId::subjob(sequence, 0)..=JobId::subjob(sequence, u32::MAX), |_| true);
         merge(fresh, archived(self.tables.subjobs(sequence..sequence + 1)))
+    }
+
+    /// At least so many finished subjobs, of the latest arrays, in no order. One may come twice.
+    pub fn latest_subjobs(&self, count: usize) -> impl Iterator<Item = Result<Found>> + use<> {
+        let fresh = self.fresh(.., |id| id.index.is_some());
+        fresh.chain(archived(Box::new(self.tables.subjobs(0..u64::MAX).rev().take(count))))
     }
 
     /// Taken before the tables are read, so that a job on its way there is found in at least one.

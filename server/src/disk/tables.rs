@@ -202,8 +202,8 @@ impl Tables {
     }
 
     /// Jobs and arrays, in order of submission.
-    pub fn jobs(&self) -> Rows {
-        Box::new(self.jobs.range(..).map(|item| {
+    pub fn jobs(&self, first: u64) -> Rows {
+        Box::new(self.jobs.range(first.to_be_bytes().to_vec()..).map(|item| {
             let (key, record) = item?;
             Ok((JobId::whole(number(&key)), FinishedJob::decode(record)?))
         }))
@@ -221,7 +221,10 @@ impl Tables {
     }
 
     /// Of the arrays with these sequence numbers.
-    pub fn subjobs(&self, arrays: Range<u64>) -> Rows {
+    pub fn subjobs(
+        &self,
+        arrays: Range<u64>,
+    ) -> Box<dyn DoubleEndedIterator<Item = Result<(JobId, FinishedJob)>> + Send> {
         Box::new(
             self.subjobs.range(arrays.start.to_be_bytes().to_vec()..arrays.end.to_be_bytes().to_vec()).map(
                 |item| {

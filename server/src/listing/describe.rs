@@ -291,8 +291,12 @@ impl Archivist {
 
     /// Packed.
     pub fn attributes(&mut self, job: &Job) -> &[u8] {
+        self.live_attributes(job, Live::default())
+    }
+
+    pub fn live_attributes(&mut self, job: &Job, live: Live) -> &[u8] {
         self.row.clear();
-        describe(&self.server, job, Live::default(), &mut self.row);
+        describe(&self.server, job, live, &mut self.row);
         self.row.packed()
     }
 
@@ -304,6 +308,7 @@ impl Archivist {
             environment: job.environment.into(),
             is_array: job.array.is_some(),
             ended: job.ending.as_ref().map_or(0, |ending| ending.at),
+            unasked: Some(job.unasked()),
         }
     }
 }

@@ -86,7 +86,7 @@ impl Listing<'_, '_> {
             .iter()
             .filter(|job| job.id.index.is_none() && wanted(&job.class.user, &job.class.queue));
         let one_user = users.as_deref().filter(|users| users.len() == 1).map(|users| users[0].as_str());
-        let finished = self.query.history.then(|| self.store.jobs(one_user)).into_iter().flatten();
+        let finished = self.query.history.then(|| self.store.jobs(one_user, 0)).into_iter().flatten();
         for found in merge(live.map(|job| Ok(Found::Record(Arc::clone(job)))), finished) {
             let found = found?;
             if found.id().sequence >= state.next_sequence {
@@ -161,7 +161,7 @@ impl Listing<'_, '_> {
 }
 
 /// A job or array, as of this state.
-pub(super) fn find(state: &State, store: &Store, sequence: u64) -> Result<Option<Found>> {
+pub fn find(state: &State, store: &Store, sequence: u64) -> Result<Option<Found>> {
     match state.jobs.get(JobId::whole(sequence)) {
         Some(live) => Ok(Some(Found::Record(Arc::clone(live)))),
         None if sequence < state.next_sequence => store.job(JobId::whole(sequence)),

@@ -15,8 +15,8 @@ use qorum_common::error;
 use qorum_proto::{Caller, Object, Query, Refusal};
 
 use crate::{disk::Store, head::View};
-pub use describe::Archivist;
-pub use jobs::{is_of_unknown_operand, tell_finished_from_unknown};
+pub use describe::{Archivist, Live};
+pub use jobs::{find, is_of_unknown_operand, tell_finished_from_unknown};
 use pages::Pages;
 pub use precursors::Named;
 

@@ -36,6 +36,7 @@ pub fn within_limits(body: Body) -> Result<Body, Refusal> {
             check("bytes of environment", submit.environment.len(), limits::ENVIRONMENT_BYTES)
                 .and(settings(&submit.settings))
         }
+        Body::Viewing(viewing) => check("bytes", viewing.encoded_len(), limits::NOTICE_BYTES),
         Body::ChangeJobs(change) => {
             let altered = match change.action.as_ref().and_then(|action| action.kind.as_ref()) {
                 Some(job_action::Kind::Alter(alter)) => {

@@ -13,7 +13,7 @@ use qorum_common::{
 };
 use qorum_proto::{
     Admission, Arrival, Ask, Blob, Caller, ChangeJobs, EncodedReply, Forwarded, Query, Refusal, Reply,
-    Request, Submission, Submit, administer, admission::Verdict, ask, job_action, request::Body,
+    Request, Submission, Submit, administer, admission::Verdict, ask, job_action, request::Body, viewing,
 };
 use qorum_state::Answer;
 use tokio::{sync::mpsc, time};
@@ -44,9 +44,8 @@ impl Service {
         let Forwarded { uid, user, group, groups, request } = forwarded;
         let mut request = super::metered::decode(request)?;
         let from_peer = relay.role == Role::Peer;
-        let named = |entry: &String| entry.split_once('@') == Some((&user, &relay.host));
-        let administrator =
-            (uid == 0 && relay.role == Role::Head) || (!from_peer && self.administrators.iter().any(named));
+        let administrator = (uid == 0 && relay.role == Role::Head)
+            || (!from_peer && self.config.names_administrator(&user, &relay.host));
         let mut caller = Caller {
             groups,
             user,
@@ -128,6 +127,17 @@ impl Service {
             Ok(Body::Submit(submit)) => self.submission(submit, request.age_seconds)?,
             Ok(Body::Trial(submit)) => return self.try_out(caller, submit).await,
             Ok(Body::Inquiry(inquiry)) => return self.inquire(caller, inquiry).await,
+            Ok(Body::Viewing(viewing)) => match viewing.kind {
+                Some(viewing::Kind::Link(_)) => {
+                    return self.link_for(&caller).await.map(|reply| self.only(reply));
+                }
+                Some(viewing::Kind::ListTokens(_)) => {
+                    return self.tokens(&caller).await.map(|reply| self.only(reply));
+                }
+                Some(viewing::Kind::AddToken(token)) => super::viewing::without_text(token),
+                Some(viewing::Kind::RevokeToken(named)) => Ok(ask::Kind::RevokeToken(named)),
+                None => Err(error::UNSUPPORTED.into()),
+            },
             Ok(Body::Reserve(reserve)) => Ok(ask::Kind::Reserve(reserve)),
             Ok(Body::Cancel(id)) => Ok(ask::Kind::Cancel(id)),
             Ok(Body::ChangeJobs(change)) => {

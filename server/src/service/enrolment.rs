@@ -27,7 +27,7 @@ impl Service {
         let authority_key_pem =
             if old.identity.role == Role::Head { authority.key_pem() } else { String::new() };
         let lifetime =
-            if old.identity.role == Role::Peer { PEER_LIFETIME } else { self.certificate_lifetime };
+            if old.identity.role == Role::Peer { PEER_LIFETIME } else { self.config.certificate_lifetime };
         let new = authority.terms(old.identity, old.generation, lifetime);
         let certificate_pem = authority
             .sign(&new, &request.public_key)

@@ -74,7 +74,7 @@ impl Service {
 }
 
 /// Gives the last page, and sends any before it.
-fn answer(
+pub fn answer(
     scene: Scene,
     store: &Store,
     caller: &Caller,

@@ -21,24 +21,25 @@ mod placing;
 mod port;
 mod reserving;
 mod shares;
+mod viewing;
 
 use std::{
     collections::BTreeMap,
     convert::Infallible,
     pin::Pin,
     sync::{Arc, Mutex},
-    time::Duration,
 };
 
 use anyhow::Result;
 use qorum_common::{
-    config::Config,
+    config::{Config, ServerConfig},
     heads::Heads,
     identity::{Authority, Certificate, EXPIRED, Role},
 };
 use qorum_proto::{
-    Announcement, Change, Changed, EncodedReply, EnlistRequest, Enlisted, EnrolRequest, Enrolled, Forwarded,
-    Orders, RaftClosed, RaftMessages, Reports, SnapshotPiece, WatchRequest, head_server,
+    Announcement, Browse, Browsed, Change, Changed, Charts, ChartsRequest, EncodedReply, EnlistRequest,
+    Enlisted, EnrolRequest, Enrolled, Forwarded, Orders, RaftClosed, RaftMessages, Reports, SnapshotPiece,
+    WatchRequest, head_server,
 };
 use tokio::sync::mpsc;
 use tokio_stream::{
@@ -47,7 +48,8 @@ use tokio_stream::{
 };
 use tonic::{Request, Response, Status, Streaming};
 
-use crate::{disk::Disk, handle::Handle, head::Unavailable};
+use crate::{disk::Disk, handle::Handle, head::Unavailable, viewer::Lookout};
+pub use inquiries::answer as inquire;
 pub use peers::Peers;
 
 type Streamed<T> = Pin<Box<dyn Stream<Item = Result<T, Status>> + Send>>;
@@ -57,10 +59,11 @@ struct Service {
     disk: Arc<Disk>,
     /// This head's name.
     host: String,
-    administrators: Vec<String>,
+    config: ServerConfig,
     /// The witness has none.
     authority: Option<Authority>,
-    certificate_lifetime: Duration,
+    /// Nor has it this.
+    lookout: Option<Arc<Lookout>>,
     /// The latest from each host.
     watchers: Mutex<BTreeMap<String, Watcher>>,
     shares: shares::Shares,
@@ -86,13 +89,16 @@ pub async fn serve(
     heads: Arc<Heads>,
 ) -> Result<Infallible> {
     let credentials = heads.credentials();
+    let authority = Authority::load(&config.tls_dir(), &credentials)?;
+    let watch = |authority| Lookout::start(&handle, &disk, &heads, config, authority);
+    let lookout = authority.as_ref().map(watch).transpose()?;
     let service = Service {
         handle,
         disk,
         host: credentials.certificate.identity.host.clone(),
-        administrators: config.server.administrators.clone(),
-        authority: Authority::load(&config.tls_dir(), &credentials)?,
-        certificate_lifetime: config.server.certificate_lifetime,
+        config: config.server.clone(),
+        authority,
+        lookout,
         watchers: Mutex::default(),
         shares: shares::Shares::default(),
         filter: filter::Filter::default(),
@@ -179,6 +185,7 @@ impl head_server::Head for Port {
     type CallStream = Streamed<EncodedReply>;
     type ChangesStream = Streamed<Changed>;
     type LinkStream = Streamed<Orders>;
+    type ChartStream = Streamed<Charts>;
 
     async fn watch(&self, request: Request<WatchRequest>) -> Result<Response<Self::WatchStream>, Status> {
         Ok(Response::new(self.0.announcements(self.0.holder(&request, |role| role != Role::Peer)?)))
@@ -216,6 +223,17 @@ impl head_server::Head for Port {
     ) -> Result<Response<RaftClosed>, Status> {
         let member = self.0.holder(&request, Role::speaks_raft)?;
         self.0.receive_snapshot(&member.identity.host, request.into_inner()).await.map(Response::new)
+    }
+
+    async fn view(&self, request: Request<Browse>) -> Result<Response<Browsed>, Status> {
+        self.0.holder(&request, |role| role == Role::Head)?;
+        self.0.lookout()?.answer(request.into_inner()).await.map(Response::new)
+    }
+
+    async fn chart(&self, request: Request<ChartsRequest>) -> Result<Response<Self::ChartStream>, Status> {
+        self.0.holder(&request, |role| role == Role::Head)?;
+        let pieces = self.0.lookout()?.charts_since(request.get_ref().since).await?;
+        Ok(Response::new(Box::pin(tokio_stream::iter(pieces).map(Ok))))
     }
 
     async fn enrol(&self, request: Request<EnrolRequest>) -> Result<Response<Enrolled>, Status> {

@@ -8,7 +8,7 @@ use qorum_common::{
     job_id::{JobId, Run},
     resource,
 };
-use qorum_proto::{Usage, precursor::Fate};
+use qorum_proto::{Unasked, Usage, precursor::Fate};
 
 use crate::{Amounts, Array, Class, Digest, Execution, NEVER, Name, Pace, Seat, Window};
 
@@ -158,6 +158,20 @@ impl Job {
         [resource::WALLTIME, resource::MIN_WALLTIME]
             .iter()
             .all(|name| self.attributes.resource(job::ASKED, name).is_none())
+    }
+
+    pub fn unasked(&self) -> Unasked {
+        use resource::{MEM, MPIPROCS, NCPUS, NODES, PMEM, SELECT, VMEM};
+        let mut unasked = Unasked { cpus: true, mem: true, walltime: self.has_default_walltime() };
+        for entry in self.attributes.iter().filter(|entry| entry.key == job::ASKED) {
+            let chunks =
+                str::from_utf8(entry.value).ok().filter(|_| entry.resource == SELECT).unwrap_or_default();
+            for name in chunks.split([':', '+', '=']).chain([entry.resource]) {
+                unasked.cpus &= ![NCPUS, MPIPROCS, NODES].contains(&name);
+                unasked.mem &= ![MEM, PMEM, VMEM].contains(&name);
+            }
+        }
+        unasked
     }
 
     /// The current run, if there is one.

@@ -5,7 +5,10 @@
 
 use std::sync::Arc;
 
-use imbl::{OrdMap, OrdSet, ordmap::Entry};
+use imbl::{
+    OrdMap, OrdSet,
+    ordmap::{DiffItem, Entry},
+};
 use qorum_common::{attribute::job, job_id::JobId};
 
 use crate::{
@@ -49,6 +52,13 @@ impl Jobs {
     /// In order of submission, each array followed by its live subjobs.
     pub fn iter(&self) -> impl Iterator<Item = &Arc<Job>> {
         self.all.values()
+    }
+
+    /// The jobs that differ from an earlier table's, at a cost that grows only with their number.
+    pub fn changed_since<'a>(&'a self, earlier: &'a Self) -> impl Iterator<Item = JobId> {
+        earlier.all.diff(&self.all).map(|item| match item {
+            DiffItem::Add(id, _) | DiffItem::Remove(id, _) | DiffItem::Update { new: (id, _), .. } => *id,
+        })
     }
 
     /// Those that are running, or were and wait again.

@@ -47,6 +47,7 @@ mod steering;
 mod submit;
 pub mod testing;
 mod ties;
+mod tokens;
 mod usage;
 
 use std::sync::Arc;
@@ -57,7 +58,7 @@ use qorum_common::{
     catalogue::Catalogue,
     error, resource,
 };
-use qorum_proto::{Ask, Cluster, Command, Member, ask, command};
+use qorum_proto::{Ask, Cluster, Command, Member, Token, ask, command};
 
 pub use access::Actor;
 pub use amounts::Amounts;
@@ -112,6 +113,8 @@ pub struct State {
     pub ties: Ties,
     pub outbox: Outbox,
     pub peers: Peers,
+    /// For the viewer's API, by the digest of their text.
+    pub tokens: OrdMap<Digest, Token>,
     pub next_sequence: u64,
     /// How many jobs have passed one with a higher priority.
     pub backfills: u64,
@@ -223,6 +226,8 @@ impl State {
                 None => return events.push(overtaken()),
             },
             Some(ask::Kind::Cancel(id)) => self.cancel(&caller, &id, events).into(),
+            Some(ask::Kind::AddToken(token)) => self.add_token(&caller, token).into(),
+            Some(ask::Kind::RevokeToken(named)) => self.revoke_token(&caller, &named).into(),
             Some(ask::Kind::Enlist(member)) => self.enlist(member).into(),
             Some(ask::Kind::Remove(host)) => self.remove_member(&caller, &host).into(),
             Some(ask::Kind::Revoke(host)) => self.revoke(&caller, host).into(),

@@ -93,6 +93,7 @@ impl State {
             .chain(self.peers.departures.values().flat_map(|all| all.values().cloned().map(Kind::Departure)))
             .chain(ledgers)
             .chain(pauses)
+            .chain(self.tokens.values().cloned().map(Kind::Token))
             .chain(self.ties.records().map(Kind::Tie))
             .chain(self.outbox.letters.iter().cloned().map(Kind::Letter))
             .chain(self.outbox.digests.values().cloned().map(Kind::Digest));
@@ -149,6 +150,7 @@ impl State {
             Kind::Pause(SavedPause { destination, user, until }) => {
                 self.peers.pauses.insert((destination.into(), user.into()), until);
             }
+            Kind::Token(token) => drop(self.tokens.insert(Digest::from_bytes(&token.digest), token)),
             Kind::Letter(letter) => self.outbox.letters.push_back(letter),
             Kind::Digest(digest) => drop(self.outbox.digests.insert(digest.to.clone(), digest)),
             Kind::Queue(queue) => drop(self.queues.insert(queue.name.into(), owned(&queue.attributes))),

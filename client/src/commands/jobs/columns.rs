@@ -45,7 +45,7 @@ pub const JOB: &[Column<Usage>] = &[
     column("walltime_used_seconds", "Used", Right(9), |job| Duration(job.walltime.used)),
     column("walltime_percent", "Eff", Right(4), |job| Percent(job.walltime.percent())),
     column("wastes", "Wastes", Left(12, Kept), |job| Warning(job.waste.names())),
-    column("better_request", "Better -l", Left(0, Kept), |job| Text(job.waste.better_request(job))),
+    column("better_request", "Better -l", Left(0, Kept), |job| Text(job.better_request())),
 ];
 
 pub const USER: &[Column<(String, Totals)>] = &[

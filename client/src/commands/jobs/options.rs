@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use qorum_common::{BadValue, attribute::job, duration::Seconds, job_id::JobRef};
+use qorum_common::{BadValue, attribute::job, job_id::JobRef, waste::JUDGE_AFTER};
 use qorum_proto::{Object, Query, filter::Test};
 
 use super::{period, usage::Usage};
@@ -30,7 +30,6 @@ pub const NAMES: &[&str] = &[
 ];
 
 /// A shorter job may be all start-up, and wastes little whatever it does.
-const JUDGE_AFTER: Seconds = Seconds(600);
 
 pub struct Options {
     pub query: Query,

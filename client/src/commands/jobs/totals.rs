@@ -1,6 +1,8 @@
 //! The sums of one user's jobs. Each job weighs as much as it ran long.
 
-use super::usage::{Amount, Usage, percent};
+use qorum_common::waste::{Amount, percent};
+
+use super::usage::Usage;
 
 #[derive(Default)]
 pub struct Totals {

@@ -3,31 +3,9 @@
 use qorum_common::{
     attribute::{Attributes, Key, job},
     resource,
+    waste::{Amount, Waste},
 };
 use qorum_proto::Row;
-
-use super::waste::Waste;
-
-/// What is used is unknown until the job's node first reports.
-#[derive(Clone, Copy, Default)]
-pub struct Amount {
-    pub asked: Option<u64>,
-    pub used: Option<u64>,
-}
-
-impl Amount {
-    pub fn both(self) -> Option<(u64, u64)> {
-        self.asked.zip(self.used)
-    }
-
-    pub fn percent(self) -> Option<f64> {
-        self.both().and_then(|(asked, used)| percent(used as f64, asked as f64))
-    }
-}
-
-pub fn percent(part: f64, whole: f64) -> Option<f64> {
-    (whole > 0.0).then(|| 100.0 * part / whole)
-}
 
 #[derive(Default)]
 pub struct Usage {
@@ -90,7 +68,8 @@ impl Usage {
             waste: Waste::default(),
         };
         let is_long_enough = usage.walltime.used.is_some_and(|seconds| seconds >= judge_after_seconds);
-        if is_long_enough { Self { waste: Waste::of(&usage), ..usage } } else { usage }
+        let waste = Waste::of(usage.cpu, usage.mem, usage.walltime, usage.exit_status);
+        if is_long_enough { Self { waste, ..usage } } else { usage }
     }
 
     pub fn ncpus(&self) -> Option<u64> {

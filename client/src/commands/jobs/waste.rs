@@ -1,4 +1,4 @@
-//! Whether a job wastes what it holds, and what it could ask for instead.
+//! What a job that wastes could ask for instead.
 
 use qorum_common::{
     duration::Seconds,
@@ -7,75 +7,23 @@ use qorum_common::{
     size::Size,
 };
 
-use super::usage::{Amount, Usage};
+use super::usage::Usage;
 
 const MIB: u64 = 1 << 20;
 const GIB: u64 = 1 << 30;
 
-/// A job wastes a resource if it uses less than one part in `parts` and leaves more than `spare`.
-struct Rule {
-    parts: u64,
-    spare: u64,
-    /// A better request, as a percentage of what was used.
-    margin: u64,
-}
-
-/// In hundredths. One CPU is the least that a job can ask for.
-const CPU: Rule = Rule { parts: 2, spare: 100, margin: 110 };
-const MEMORY: Rule = Rule { parts: 2, spare: GIB, margin: 125 };
-/// Spare time is given back at the end, and running out of it loses the job, so this is lenient.
-const TIME: Rule = Rule { parts: 4, spare: 3600, margin: 150 };
-const TIME_STEP_SECONDS: u64 = 15 * 60;
-
-impl Rule {
-    /// What would have been enough, if the amount is wasted.
-    fn enough(&self, amount: Amount) -> Option<u64> {
-        let (asked, used) = amount.both()?;
-        (used.saturating_mul(self.parts) < asked && asked - used > self.spare)
-            .then(|| used.saturating_mul(self.margin).div_ceil(100).max(1))
-    }
-}
-
-/// For each resource that is wasted, what the whole job needs of it.
-#[derive(Default)]
-pub struct Waste {
-    ncpus: Option<u64>,
-    mem_bytes: Option<u64>,
-    walltime_seconds: Option<u64>,
-}
-
-impl Waste {
-    pub fn of(usage: &Usage) -> Self {
-        // A job that failed may not have reached its peak, and only one that succeeded shows its length.
-        let has_failed = usage.exit_status.is_some_and(|status| status != 0);
-        let walltime = TIME.enough(usage.walltime).filter(|_| usage.exit_status == Some(0));
-        Self {
-            ncpus: CPU.enough(usage.cpu).map(|hundredths| hundredths.div_ceil(100)),
-            mem_bytes: MEMORY.enough(usage.mem).filter(|_| !has_failed),
-            walltime_seconds: walltime.map(|seconds| seconds.next_multiple_of(TIME_STEP_SECONDS)),
-        }
-    }
-
-    pub fn is_any(&self) -> bool {
-        self.ncpus.or(self.mem_bytes).or(self.walltime_seconds).is_some()
-    }
-
-    pub fn names(&self) -> String {
-        let all = [(self.ncpus, "cpu"), (self.mem_bytes, "mem"), (self.walltime_seconds, "time")];
-        all.iter().filter_map(|(enough, name)| enough.and(Some(*name))).collect::<Vec<_>>().join(",")
-    }
-
+impl Usage {
     /// A value for `qsub -l`, with only what should change.
-    pub fn better_request(&self, usage: &Usage) -> String {
-        let select = self.better_select(usage).map(|select| format!("select={select}"));
-        let walltime = self.walltime_seconds.map(|seconds| format!("walltime={}", Seconds(seconds)));
+    pub fn better_request(&self) -> String {
+        let select = self.better_select().map(|select| format!("select={select}"));
+        let walltime = self.waste.walltime_seconds.map(|seconds| format!("walltime={}", Seconds(seconds)));
         select.into_iter().chain(walltime).collect::<Vec<_>>().join(",")
     }
 
     /// Usage is known only for the whole job, so every chunk shrinks by the same share.
-    fn better_select(&self, usage: &Usage) -> Option<Select> {
-        self.ncpus.or(self.mem_bytes)?;
-        let asked: Select = usage.select.parse().ok()?;
+    fn better_select(&self) -> Option<Select> {
+        self.waste.ncpus.or(self.waste.mem_bytes)?;
+        let asked: Select = self.select.parse().ok()?;
         let mut better = asked.clone();
         for (resource, value) in better.0.iter_mut().flat_map(|chunk| &mut chunk.resources) {
             let shrunk = |enough: Option<u64>, total: Option<u64>| {
@@ -84,9 +32,11 @@ impl Waste {
             };
             let smaller = match resource.name.as_str() {
                 NCPUS | MPIPROCS | OMPTHREADS => {
-                    shrunk(self.ncpus, usage.ncpus()).map(|count| count.to_string())
+                    shrunk(self.waste.ncpus, self.ncpus()).map(|count| count.to_string())
                 }
-                MEM => shrunk(self.mem_bytes, usage.mem.asked).map(|bytes| round_size(bytes).to_string()),
+                MEM => {
+                    shrunk(self.waste.mem_bytes, self.mem.asked).map(|bytes| round_size(bytes).to_string())
+                }
                 _ => None,
             };
             if let Some(smaller) =
@@ -105,6 +55,8 @@ fn round_size(bytes: u64) -> Size {
 
 #[cfg(test)]
 mod tests {
+    use qorum_common::waste::{Amount, Waste};
+
     use super::*;
 
     fn amount(asked: u64, used: u64) -> Amount {
@@ -124,8 +76,12 @@ mod tests {
     }
 
     fn verdict(usage: &Usage) -> [String; 2] {
-        let waste = Waste::of(usage);
-        [waste.names(), waste.better_request(usage)]
+        let waste = Waste::of(usage.cpu, usage.mem, usage.walltime, usage.exit_status);
+        [
+            waste.names(),
+            Usage { waste, select: usage.select.clone(), cpu: usage.cpu, mem: usage.mem, ..Usage::default() }
+                .better_request(),
+        ]
     }
 
     #[test]

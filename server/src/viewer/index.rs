@@ -1,0 +1,171 @@
+//! Keeps the viewer's ledger in step with the state and with history, for as long as someone uses it.
+
+use std::{
+    collections::{BTreeSet, VecDeque},
+    sync::{
+        Arc, Mutex, RwLock,
+        atomic::{AtomicBool, AtomicI64, Ordering::Relaxed},
+        mpsc,
+    },
+};
+
+use anyhow::Result;
+use qorum_common::job_id::JobId;
+use qorum_state::{Event, Jobs};
+use qorum_viewer::ledger::{FINISHED_JOBS, FINISHED_SUBJOBS, Ledger};
+
+use super::{Sources, rows::Rows, sight::Moment};
+use crate::disk::Found;
+
+/// Then its memory is given back.
+const IDLE_SECONDS: i64 = 3600;
+const EXPIRY_SECONDS: i64 = 60;
+/// History goes in so many rows at a time, and searches of live jobs go on between.
+const BATCH: usize = 4096;
+
+pub struct Index {
+    ledger: Arc<RwLock<Ledger>>,
+    /// It follows one term of office, and one setting of `job_history_enable`.
+    premise: (u64, bool),
+    follower: Mutex<Follower>,
+    /// Held while history is read.
+    reading: Mutex<()>,
+    has_history: AtomicBool,
+    last_used: AtomicI64,
+}
+
+struct Follower {
+    /// As the ledger has them.
+    jobs: Jobs,
+    index: u64,
+    /// When usage was last taken in, and history last expired.
+    measured: i64,
+    expired: i64,
+    /// A job may come and go between two looks at the state.
+    endings: mpsc::Receiver<(u64, Event)>,
+    ahead: VecDeque<(u64, Event)>,
+}
+
+impl Moment {
+    fn premise(&self) -> (u64, bool) {
+        (self.status.term, self.view.state.shows_history())
+    }
+
+    pub(super) fn current_ledger(&self, needs_history: bool) -> Result<Arc<RwLock<Ledger>>> {
+        let index = {
+            let mut slot = self.sources.index.lock().expect("no holder panics");
+            let kept = slot.take().filter(|index| index.premise == self.premise());
+            Arc::clone(slot.insert(kept.unwrap_or_else(|| Arc::new(Index::new(self)))))
+        };
+        index.last_used.store(self.now, Relaxed);
+        index.catch_up(self)?;
+        if needs_history {
+            index.read_history(self)?;
+        }
+        Ok(Arc::clone(&index.ledger))
+    }
+}
+
+impl Sources {
+    /// Between calls, so that finished jobs do not pile up. There is no moment if this head does not lead.
+    pub(super) fn tend_index(&self, moment: Option<&Moment>) {
+        let index = self.index.lock().expect("no holder panics").clone();
+        let Some(index) = index else { return };
+        let is_wanted = |it: &&Moment| {
+            index.premise == it.premise() && it.now - index.last_used.load(Relaxed) < IDLE_SECONDS
+        };
+        if moment.filter(is_wanted).is_none_or(|moment| index.catch_up(moment).is_err()) {
+            self.index.lock().expect("no holder panics").take_if(|kept| Arc::ptr_eq(kept, &index));
+            drop(index);
+            crate::memory::give_back();
+        }
+    }
+}
+
+impl Index {
+    fn new(moment: &Moment) -> Self {
+        let (jobs, endings, ahead) = (Jobs::default(), moment.sources.disk.store.listen(), VecDeque::new());
+        Self {
+            ledger: Arc::new(RwLock::new(Ledger::new(qorum_common::random()))),
+            premise: moment.premise(),
+            follower: Mutex::new(Follower {
+                jobs,
+                index: 0,
+                measured: 0,
+                expired: moment.now,
+                endings,
+                ahead,
+            }),
+            reading: Mutex::default(),
+            has_history: AtomicBool::new(!moment.view.state.shows_history()),
+            last_used: AtomicI64::new(moment.now),
+        }
+    }
+
+    pub fn lacks_history(&self) -> bool {
+        !self.has_history.load(Relaxed) && self.reading.try_lock().is_ok()
+    }
+
+    fn catch_up(&self, moment: &Moment) -> Result<()> {
+        let (state, index, now) = (&moment.view.state, moment.view.position.index, moment.now);
+        let follower = &mut *self.follower.lock().expect("no holder panics");
+        if index < follower.index || (index == follower.index && now == follower.measured) {
+            return Ok(());
+        }
+        let (mut ledger, mut rows) = (self.ledger.write().expect("no holder panics"), Rows::new(moment));
+        let mut changed: BTreeSet<JobId> = state.jobs.changed_since(&follower.jobs).collect();
+        if std::mem::replace(&mut follower.measured, now) != now {
+            changed.extend(state.jobs.ends().iter().map(|(_, id)| *id));
+        }
+        follower.ahead.extend(follower.endings.try_iter());
+        while let Some((_, event)) = follower.ahead.pop_front_if(|(at, _)| *at <= index) {
+            match event {
+                Event::Finished(job) if state.shows_history() => {
+                    ledger.put(job.id, rows.of(&Found::Record(job)))
+                }
+                Event::Forgotten(sequence) => ledger.remove(JobId::whole(sequence)),
+                _ => {}
+            }
+        }
+        let arrays: Vec<JobId> =
+            changed.iter().filter(|id| id.index.is_some()).map(|id| id.array()).collect();
+        changed.extend(arrays);
+        for id in changed {
+            match state.jobs.get(id) {
+                Some(job) => ledger.put(id, rows.of(&Found::Record(Arc::clone(job)))),
+                None if ledger.get(id).is_none_or(|job| job.state.is_finished()) => {}
+                None if !state.shows_history() => ledger.remove(id),
+                // It finished before the store was listened to.
+                None => match moment.sources.disk.store.job(id)? {
+                    Some(found) => ledger.put(id, rows.of(&found)),
+                    None => ledger.remove(id),
+                },
+            }
+        }
+        ledger.trim(state.next_sequence);
+        if now - follower.expired >= EXPIRY_SECONDS {
+            follower.expired = now;
+            ledger.expire(now - state.history_seconds());
+        }
+        (follower.jobs, follower.index) = (state.jobs.clone(), index);
+        Ok(())
+    }
+
+    fn read_history(&self, moment: &Moment) -> Result<()> {
+        let _alone = self.reading.lock().expect("no holder panics");
+        if self.has_history.load(Relaxed) {
+            return Ok(());
+        }
+        let (store, mut rows) = (&moment.sources.disk.store, Rows::new(moment));
+        let first = moment.view.state.next_sequence.saturating_sub(FINISHED_JOBS);
+        let mut history = store.jobs(None, first).chain(store.latest_subjobs(FINISHED_SUBJOBS)).peekable();
+        while history.peek().is_some() {
+            let batch = history.by_ref().take(BATCH).map(|found| found.map(|it| (it.id(), rows.of(&it))));
+            let batch = batch.collect::<Result<Vec<_>>>()?;
+            let mut ledger = self.ledger.write().expect("no holder panics");
+            batch.into_iter().for_each(|(id, job)| ledger.recall(id, job));
+        }
+        self.has_history.store(true, Relaxed);
+        Ok(())
+    }
+}

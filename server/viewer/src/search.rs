@@ -1,0 +1,87 @@
+//! Filters and sorts the jobs of the ledger.
+
+use std::sync::Arc;
+
+use qorum_common::{job_id::JobId, quoted};
+use serde::{Deserialize, de::value::StrDeserializer};
+
+use crate::{
+    Trouble, Visitor,
+    ledger::Ledger,
+    model::{Job, JobKey, JobQuery, JobState, Mark, Resources},
+    paging::{Page, Words, names},
+};
+
+impl Resources {
+    pub fn is_any(self) -> bool {
+        self.cpu || self.mem || self.time
+    }
+}
+
+fn state_named(name: &str) -> Result<JobState, Trouble> {
+    JobState::deserialize(StrDeserializer::<serde::de::value::Error>::new(&name.to_lowercase()))
+        .map_err(|error| Trouble::BadRequest(format!("state {}: {error}", quoted(name))))
+}
+
+/// A folded array stands for its subjobs.
+fn is_in(job: &Job, state: JobState) -> bool {
+    let subjobs = job.subjobs.filter(|_| job.state == JobState::Begun).unwrap_or_default();
+    job.state == state
+        || (state == JobState::Running && subjobs.running > 0)
+        || (state == JobState::Queued && subjobs.queued > 0)
+}
+
+/// It is kept beside each match, so that sorting reads no job again. What is unknown is least.
+fn key(job: &Job, key: JobKey) -> (Option<i64>, &str) {
+    let number = match key {
+        JobKey::Name => return (None, &job.name),
+        JobKey::User => return (None, &job.user),
+        JobKey::Queue => return (None, &job.queue),
+        JobKey::Id => None,
+        JobKey::State => Some(job.state as i64),
+        JobKey::Submitted => Some(job.submitted),
+        JobKey::Started => job.started,
+        JobKey::Ended => job.ended,
+        JobKey::Cpus => Some(job.cpus.into()),
+        JobKey::CpusUsed => job.cpus_used.map(|cpus| (cpus * 100.0 + 0.5) as i64),
+        JobKey::Gpus => Some(job.gpus.into()),
+        JobKey::Mem => job.mem.map(u64::cast_signed),
+        JobKey::MemUsed => job.mem_used.map(u64::cast_signed),
+        JobKey::Walltime => job.walltime.map(i64::from),
+        JobKey::WalltimeUsed => job.walltime_used.map(i64::from),
+    };
+    (number, "")
+}
+
+/// How many match, and a page of them.
+pub fn search(
+    ledger: &Ledger,
+    visitor: &Visitor,
+    query: &JobQuery,
+) -> Result<(usize, Vec<Arc<Job>>), Trouble> {
+    let page = Page::new(query.offset, query.limit, query.format, [100, 10_000])?;
+    let words = Words::new(query.q.as_deref())?;
+    let states = names("state", &query.state)?.into_iter().map(state_named).collect::<Result<Vec<_>, _>>()?;
+    let (users, queues) = (names("user", &query.user)?, names("queue", &query.queue)?);
+    let nodes = names("node", &query.node)?;
+    let lists = |names: &[&str], name: &str| names.binary_search(&name).is_ok();
+    let is_wanted = |id: JobId, job: &Job| {
+        query.array.is_none_or(|array| id.sequence == array && id.index.is_some())
+            && visitor.sees(&job.user)
+            && (users.is_empty() || lists(&users, &job.user))
+            && (queues.is_empty() || lists(&queues, &job.queue))
+            && (states.is_empty() || states.iter().any(|state| is_in(job, *state)))
+            && (nodes.is_empty() || job.nodes.iter().any(|node| lists(&nodes, node)))
+            && query
+                .mark
+                .is_none_or(|mark| if mark == Mark::Wasteful { job.wastes } else { job.presses }.is_any())
+            && words.are_in(&[&job.id, &job.name, &job.user, &job.queue, &job.account])
+    };
+    let unfolds = !nodes.is_empty() || query.mark.is_some() || query.array.is_some();
+    let jobs = ledger.jobs(query.scope.unwrap_or_default(), unfolds).filter(|(id, job)| is_wanted(*id, job));
+    let (sort, order) = (query.sort.unwrap_or_default(), query.order.unwrap_or_default());
+    let matches: Vec<_> = jobs.map(|(id, job)| (key(job, sort), id, job)).collect();
+    let total = matches.len();
+    let found = page.of_sorted(matches, order, |a, b| (a.0, a.1).cmp(&(b.0, b.1)));
+    Ok((total, found.into_iter().map(|(.., job)| Arc::clone(job)).collect()))
+}
