@@ -34,4 +34,5 @@ mod simulate;
 mod site;
 mod sockets;
 mod submission;
+mod viewer;
 mod waiting;

@@ -15,6 +15,8 @@ const NEEDS: &[(&str, Privilege)] = &[
     ("qextend info", Anyone),
     ("qorum jobs", Anyone),
     ("qorum report", Anyone),
+    ("qorum view", Anyone),
+    ("qorum token list", Anyone),
     ("checkjob $A", Anyone),
     ("showstart $A", Anyone),
     ("showq", Anyone),

@@ -42,3 +42,10 @@ fn a_daemon_refuses_the_certificate_of_another_role() {
     let (_, complaint) = Cluster::start().refused("qorum server --config dir/node01/qorum.toml");
     assert!(complaint.contains("is for `qorum mom`"), "{complaint}");
 }
+
+#[test]
+#[ignore = "only a release build leaves out what it does not use"]
+fn slow_a_command_loads_no_library_but_libc() {
+    let needed = Sandbox::default().ok("ldd .bin/qorum | awk '/=>/ {print $1}'");
+    assert_eq!(needed, "libc.so.6", "each further one adds a twentieth to every qsub");
+}

@@ -14,7 +14,7 @@ pub mod orders;
 mod postman;
 mod runner;
 mod service;
-mod viewer;
+pub mod viewer;
 
 use std::{cell::Cell, convert::Infallible, io::Write, panic, sync::Arc, time::Duration};
 

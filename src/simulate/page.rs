@@ -58,7 +58,7 @@ pub fn draw(summary: &Summary, runs: &[Run]) -> Result<String> {
                     @for user in &summary.users {
                         tr {
                             td { (user.name) }
-                            td { div.bar style={ "width: " ((200.0 * user.share / largest).round()) "px" } {} }
+                            td { div.bar style={ "width: " ((200.0 * user.share / largest) as u32) "px" } {} }
                             @for figure in user.figures() { td { (figure) } }
                         }
                     }
@@ -85,9 +85,13 @@ fn over_time(runs: &[Run], span: impl Fn(&Run) -> (i64, i64, f64)) -> Vec<(f64, 
 
 /// SVG. No text of a user's goes into it.
 fn chart(points: &[(f64, f64)], across: &str, up: &str) -> Result<String> {
-    let most = |of: fn(&(f64, f64)) -> f64| {
-        Some(points.iter().map(of).fold(0.0, f64::max)).filter(|most| *most > 0.0).unwrap_or(1.0)
+    // An axis of fractions needs the C library's mathematics, which every command would then load.
+    const PARTS: f64 = 1e6;
+    let points: Vec<_> = points.iter().map(|(x, y)| ((x * PARTS) as i64, (y * PARTS) as i64)).collect();
+    let most = |of: fn(&(i64, i64)) -> i64| {
+        points.iter().map(of).max().filter(|most| *most > 0).unwrap_or(PARTS as i64)
     };
+    let label = |parts: &i64| (*parts as f64 / PARTS).to_string();
     let mut svg = String::new();
     {
         let area = SVGBackend::with_string(&mut svg, (880, 280)).into_drawing_area();
@@ -95,17 +99,19 @@ fn chart(points: &[(f64, f64)], across: &str, up: &str) -> Result<String> {
             .margin(12)
             .x_label_area_size(44)
             .y_label_area_size(64)
-            .build_cartesian_2d(0.0..most(|point| point.0), 0.0..most(|point| point.1))?;
+            .build_cartesian_2d(0..most(|point| point.0), 0..most(|point| point.1))?;
         let font = ("sans-serif", 16);
         chart
             .configure_mesh()
             .light_line_style(TRANSPARENT)
             .label_style(font)
             .y_labels(6)
+            .x_label_formatter(&label)
+            .y_label_formatter(&label)
             .x_desc(across)
             .y_desc(up)
             .draw()?;
-        chart.draw_series(AreaSeries::new(points.iter().copied(), 0.0, INK.mix(0.25)).border_style(INK))?;
+        chart.draw_series(AreaSeries::new(points.iter().copied(), 0, INK.mix(0.25)).border_style(INK))?;
         area.present()?;
     }
     Ok(svg)

@@ -112,10 +112,13 @@ impl Token {
                 let mut secret = [0; 32];
                 getrandom::fill(&mut secret).map_err(|error| anyhow!("cannot make a secret: {error}"))?;
                 let text = format!("qorum_{}", URL_SAFE_NO_PAD.encode(secret));
+                let is_named = name.is_some();
                 let name = name.unwrap_or_else(|| format!("token-{:06x}", qorum_common::random() >> 40));
                 ask(&relay, Kind::AddToken(AddToken { name: name.clone(), days, text: text.clone() }))?;
                 say(text)?;
-                eprintln!("It cannot be shown again. `qorum token revoke {name}` ends it.");
+                if !is_named {
+                    eprintln!("qorum: this token is named {name}");
+                }
                 Ok(())
             }
             Task::List(relay) => {

@@ -51,25 +51,29 @@ impl Sources {
     }
 
     pub(super) async fn keep_charts(self: &Arc<Self>) -> Result<Infallible> {
-        let (mut sampled, mut saved, mut was_leading) = (0, clock::now() / 60, false);
+        let (mut saved, mut was_leading) = (self.last_sample(), false);
         loop {
-            let (minute, sources) = (clock::now() / 60, Arc::clone(self));
-            let moment = self.look().await.ok();
+            let (sources, moment) = (Arc::clone(self), self.look().await.ok());
             // A new leader has yet to hear from its nodes, and would find nothing free.
-            let is_due =
-                std::mem::replace(&mut was_leading, moment.is_some()) && was_leading && sampled != minute;
-            let must_save = is_due || saved != minute;
-            (sampled, saved) = (if is_due { minute } else { sampled }, minute);
-            spawn_blocking(move || {
+            let is_settled = std::mem::replace(&mut was_leading, moment.is_some());
+            let work = move || {
                 sources.tend_index(moment.as_ref());
-                moment.inspect(|moment| moment.sample(is_due));
-                if must_save && let Err(error) = sources.save_charts() {
+                moment.inspect(|it| it.sample(is_settled && sources.last_sample() / MINUTE < it.now / 60));
+                let last = sources.last_sample();
+                if last != saved
+                    && let Err(error) = sources.save_charts()
+                {
                     tracing::warn!("cannot save the viewer's charts: {error}");
                 }
-            })
-            .await?;
+                last
+            };
+            saved = spawn_blocking(work).await?;
             time::sleep(TICK).await;
         }
+    }
+
+    fn last_sample(&self) -> i64 {
+        self.charts.read().expect("no holder panics").last_sample()
     }
 
     fn save_charts(&self) -> std::io::Result<()> {

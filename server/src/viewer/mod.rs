@@ -17,7 +17,8 @@ use std::{
 use anyhow::Result;
 use qorum_common::{clock, config::Config, heads::Heads, identity::Authority};
 use qorum_proto::{Browse, Browsed, Charts, Grant};
-use qorum_viewer::{Port, Sight, Signer, Source, Trouble, Viewer, charts};
+pub use qorum_viewer::Signer;
+use qorum_viewer::{Port, Sight, Source, Trouble, Viewer, charts};
 use tokio::{runtime, time};
 use tonic::Status;
 
@@ -31,7 +32,7 @@ const BLOCKING_THREADS: usize = 8;
 const PATIENCE: Duration = Duration::from_secs(30);
 
 /// The viewer, as the rest of the server sees it.
-pub struct Lookout {
+pub(crate) struct Lookout {
     sources: Arc<Sources>,
     viewer: Arc<Viewer>,
     signer: Signer,

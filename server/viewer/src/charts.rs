@@ -141,6 +141,11 @@ impl Charts {
         self.0.get(subject).map_or(&[], Vec::as_slice)
     }
 
+    /// When any head last sampled the nodes.
+    pub fn last_sample(&self) -> i64 {
+        self.curve(&Subject::Cluster).last().map_or(0, |point| point.time)
+    }
+
     /// The sum of some curves, from a time in seconds on.
     pub fn series(&self, subjects: &[Subject], since: i64) -> Series {
         let mut steps: BTreeMap<i64, (i128, i128)> = BTreeMap::new();

@@ -22,7 +22,7 @@ static BUILD: LazyLock<String> = LazyLock::new(|| {
     format!("\"{:.32}\"", blake3::Hasher::new().update(SCRIPT).update(STYLE).finalize().to_hex())
 });
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 pub struct Entrance {
     pass: String,
     /// The page to go on to.
@@ -42,11 +42,13 @@ fn is_own_page(target: &str) -> bool {
 
 pub async fn enter(
     State(viewer): State<Arc<Viewer>>,
+    headers: HeaderMap,
     asked: Result<Query<Entrance>, QueryRejection>,
 ) -> Response {
-    let now = clock::now();
-    let admitted = asked.ok().and_then(|Query(it)| Some((viewer.signer.read_link(&it.pass, now)?, it.next)));
-    let Some((grant, next)) = admitted else {
+    let (now, Query(Entrance { pass, next })) = (clock::now(), asked.unwrap_or_default());
+    // A page that goes to another head after a failover may hold only an old link.
+    let known = || viewer.signed_in(&headers).filter(|_| next.is_some());
+    let Some(grant) = viewer.signer.read_link(&pass, now).or_else(known) else {
         return turned_away("This link has expired, or is not whole.");
     };
     viewer.source.expect_searches();
