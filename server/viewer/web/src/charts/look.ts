@@ -33,7 +33,11 @@ export function axis(palette: Palette) {
 /** Midnight is marked with its month too, as a bare day would read as an hour. */
 export function timeAxis(palette: Palette) {
   const plain = axis(palette);
-  return { ...plain, type: "time" as const, axisLabel: { ...plain.axisLabel, formatter: { day: "{MMM} {d}" } } };
+  return {
+    ...plain,
+    type: "time" as const,
+    axisLabel: { ...plain.axisLabel, padding: [0, 6], formatter: { day: "{MMM} {d}" } },
+  };
 }
 
 export function frame(palette: Palette): EChartsOption {

@@ -43,7 +43,9 @@ function Detail({ detail: { job, comment, usage, events, attributes } }: { detai
   );
   return (
     <>
-      {WAITING.includes(job.state) && <OutlookPanel id={job.id} />}
+      {(WAITING.includes(job.state) || (job.state === "begun" && Boolean(job.subjobs?.queued))) && (
+        <OutlookPanel id={job.id} />
+      )}
       <UsageCards job={job} />
       <UsageCharts job={job} usage={usage} />
       <div className="columns">

@@ -23,7 +23,11 @@ export function UsageCards({ job }: { job: Job }) {
               </div>
             )}
             <p className="muted">
-              {job[used] == null ? "No use reported." : `${MEASURES[flag]}.`}
+              {job.subjobs
+                ? "Each subjob shows its own use."
+                : job[used] == null
+                  ? "No use reported."
+                  : `${MEASURES[flag]}.`}
               {job.wastes[flag] && " Asking for less would let such a job start sooner."}
               {job.presses[flag] && " It is at its default limit: ask for what it needs."}
             </p>

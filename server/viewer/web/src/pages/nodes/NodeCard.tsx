@@ -1,7 +1,6 @@
 import type { Node } from "../../api/schema";
 import { bytes, count, number } from "../../format";
 import { StateBadge } from "../../ui/Badge";
-import { Clip } from "../../ui/Clip";
 import { Meter } from "../../ui/Meter";
 
 export const SUPPLIES = [
@@ -24,7 +23,7 @@ export function NodeCard({ node }: { node: Node }) {
             <div className="spread minor">
               <span>{title}</span>
               <span>
-                {format(free)} of {format(total)} free
+                {format(free)} <span className="wide">of {format(total)}</span> free
               </span>
             </div>
             <Meter
@@ -36,7 +35,12 @@ export function NodeCard({ node }: { node: Node }) {
           </div>
         );
       })}
-      <Clip className="minor" text={[count(node.jobs, "job"), node.comment].filter(Boolean).join(" · ")} />
+      <span className="minor">{count(node.jobs, "job")}</span>
+      {node.comment && (
+        <span className="comment" title={node.comment}>
+          {node.comment}
+        </span>
+      )}
     </div>
   );
 }

@@ -10,7 +10,10 @@ const MOST_CARDS = 48;
 const cellId = (index: number) => `node-${index}`;
 
 /** Squares shrink so that the map stays near one screen. */
-const squarePx = (nodes: number) => Math.max(6, Math.min(28, Math.floor(Math.sqrt(400_000 / nodes))));
+function squares(nodes: number) {
+  const side = `${Math.max(6, Math.min(28, Math.floor(Math.sqrt(400_000 / nodes))))}px`;
+  return { gridTemplateColumns: `repeat(auto-fill, ${side})`, gridAutoRows: side };
+}
 
 function indexAt({ target }: MouseEvent) {
   const index = (target as HTMLElement).closest<HTMLElement>("[data-index]")?.dataset.index;
@@ -99,7 +102,7 @@ export function NodeMap({ nodes, selection }: { nodes: Node[]; selection: Select
           aria-multiselectable
           aria-activedescendant={cellId(cursor)}
           tabIndex={0}
-          style={isDense ? { gridTemplateColumns: `repeat(auto-fill, ${squarePx(nodes.length)}px)` } : undefined}
+          style={isDense ? squares(nodes.length) : undefined}
           onKeyDown={onKeyDown}
           onMouseOver={(event) => setPeeked(indexAt(event) ?? peeked)}
           onClick={(event) => {
