@@ -3,7 +3,7 @@
 #
 #     examples/busy-cluster.sh [SECONDS] [USER]...
 #
-# It stays up until Ctrl-C, or for SECONDS, and takes about one CPU and under 1 GB. Root can name users to own the jobs.
+# It stays up until Ctrl-C, or for SECONDS, and takes less than one CPU and 1 GB. Root can name users to own the jobs.
 # Inside a `qorum local` of 12 or more nodes it fills that one, and what it adds stays there.
 set -euo pipefail
 
