@@ -23,8 +23,8 @@ pub const FIELDS: [Key; 15] = [
     job::STORY,
 ];
 
-/// Each line with its time, the earliest first.
-pub fn of(job: &Attributes, now: i64) -> Vec<(i64, String)> {
+/// Each line with its time, the earliest first. With `now`, a live job's ends with its present state.
+pub fn of(job: &Attributes, now: Option<i64>) -> Vec<(i64, String)> {
     let text = |key| job.get(key).unwrap_or_default().as_bstr();
     let queue = job.get(job::FIRST_QUEUE).map_or(text(job::QUEUE), |first| first.as_bstr());
     let owner = text(job::OWNER);
@@ -59,7 +59,7 @@ pub fn of(job: &Attributes, now: i64) -> Vec<(i64, String)> {
             .collect();
         lines.push((ended, format!("Exit_status={status}{used}")));
     }
-    lines.push((ended.or(Some(now)), format!("State {}: {}", text(job::STATE), text(job::COMMENT))));
+    lines.push((ended.or(now), format!("State {}: {}", text(job::STATE), text(job::COMMENT))));
     lines.sort_by_key(|(time, _)| *time);
     lines.into_iter().filter_map(|(time, what)| Some((time?, what))).collect()
 }

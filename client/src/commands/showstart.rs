@@ -63,6 +63,10 @@ pub fn times(out: &mut Output, job: &Outlook, now: i64) {
             let end = job.walltime.map(|seconds| start.saturating_add_unsigned(seconds));
             end.into_iter()
                 .for_each(|end| out.line(format!("Estimated completion {}", when(&clock, end, now))));
+            if let Some(planned) = job.planned_start.filter(|planned| *planned < start && !is_rough) {
+                let planned = clock.format(planned, MOMENT);
+                out.line(format!("It holds a planned start on {planned}, which a job of higher priority is expected to take"));
+            }
         }
         (None, _) if job.status == "eligible" => {
             out.line("No estimate is possible: no walltime or reservation that ends would leave it room")

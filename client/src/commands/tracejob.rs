@@ -55,7 +55,8 @@ pub fn run(words: Vec<OsString>, console: &mut Console) -> Result<(), Failure> {
 }
 
 fn tell(out: &mut Output, row: &Row, zone: &TimeZone) {
-    let lines = story::of(&Attributes::from_packed(row.attributes.clone()), Timestamp::now().as_second());
+    let lines =
+        story::of(&Attributes::from_packed(row.attributes.clone()), Some(Timestamp::now().as_second()));
     out.line(format!("\nJob: {}\n", row.name));
     for (time, what) in lines {
         let Ok(time) = Timestamp::from_second(time) else { continue };

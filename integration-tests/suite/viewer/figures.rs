@@ -43,6 +43,8 @@ fn jobs_are_filtered_sorted_and_paged_over_history_with_arrays_folded() {
         ("jobs?colour=red", 400, "colour"),
         ("jobs?offset=-1", 400, "offset"),
         ("jobs/3[1-2]", 400, "one job"),
+        ("jobs/3[2-1]/outlook", 400, "not a job id"),
+        ("jobs/%ff", 400, "{\"error\":"),
         ("jobs/99", 404, "Unknown Job Id"),
         ("jobs/1/outlook", 404, "finished"),
         ("series?node=absent", 404, "absent"),
@@ -104,10 +106,8 @@ fn use_is_shown_beside_requests_and_a_wait_beside_its_cause() {
 
     let (outlook, checked) =
         (monitor.get("jobs/3/outlook"), &cluster.json(&format!("checkjob --json {wide}"))["jobs"][0]);
-    assert_eq!(
-        [&outlook["cause"], &outlook["estimated_start"]],
-        [&checked["cause"], &checked["estimate"]["start"]]
-    );
+    assert_eq!(checked["cause"], format!("Not Running: {}", outlook["cause"].as_str().unwrap()));
+    assert_eq!(outlook["estimated_start"], checked["estimate"]["start"]);
     let plan = monitor.get("plan");
     let bars = plan["bars"]
         .as_array()
@@ -129,4 +129,8 @@ fn use_is_shown_beside_requests_and_a_wait_beside_its_cause() {
     let metrics = monitor.fetch("/metrics").1;
     assert_says(&metrics, "\nqorum_jobs{queue=\"workq\",state=\"running\"} 2\n");
     assert!(!metrics.contains("\"R4\""), "{metrics}");
+
+    cluster.ok("qmgr -c 'set server scheduling = false'; qsig -s suspend 1");
+    let user = &monitor.get("users")["users"][0];
+    assert_eq!(["running", "waiting", "cpus"].map(|key| &user[key]), [1, 2, 1]);
 }

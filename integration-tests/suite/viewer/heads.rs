@@ -26,6 +26,8 @@ fn either_head_answers_and_the_charts_outlast_a_failover_and_a_restart() {
     });
     let standby = monitor.at(urls.iter().find(|url| **url != monitor.url).unwrap());
     assert_eq!(standby.ids(""), "1");
+    let head = format!("-I -H 'Authorization: Bearer {}' {}/metrics", standby.token, standby.url);
+    eventually("it answers a HEAD", || curl(&cluster, &head).0 == 200);
     let cursor = standby.get("changes")["cursor"].take();
 
     // The last point is the present, and no sample.

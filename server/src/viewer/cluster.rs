@@ -176,7 +176,10 @@ impl Moment {
                 nodes: each_once(occurrence.nodes.iter()),
             })
         });
-        let running = state.jobs.running().filter(|job| visitor.sees(&job.class.user));
+        let running = state
+            .jobs
+            .running()
+            .filter(|job| job.state() != JobState::Suspended && visitor.sees(&job.class.user));
         let running = running.filter_map(|job| {
             Some(of_job(job, BarKind::Running, job.execution.as_ref()?.started, job.latest_end()))
         });

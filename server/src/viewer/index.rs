@@ -19,7 +19,6 @@ use crate::disk::Found;
 
 /// Then its memory is given back.
 const IDLE_SECONDS: i64 = 3600;
-const EXPIRY_SECONDS: i64 = 60;
 /// History goes in so many rows at a time, and searches of live jobs go on between.
 const BATCH: usize = 4096;
 
@@ -30,6 +29,8 @@ pub struct Index {
     follower: Mutex<Follower>,
     /// Held while history is read.
     reading: Mutex<()>,
+    /// The jobs that were taken out of history meanwhile.
+    forgotten: Mutex<BTreeSet<u64>>,
     has_history: AtomicBool,
     last_used: AtomicI64,
 }
@@ -38,9 +39,8 @@ struct Follower {
     /// As the ledger has them.
     jobs: Jobs,
     index: u64,
-    /// When usage was last taken in, and history last expired.
+    /// When usage was last taken in.
     measured: i64,
-    expired: i64,
     /// A job may come and go between two looks at the state.
     endings: mpsc::Receiver<(u64, Event)>,
     ahead: VecDeque<(u64, Event)>,
@@ -88,15 +88,9 @@ impl Index {
         Self {
             ledger: Arc::new(RwLock::new(Ledger::new(qorum_common::random()))),
             premise: moment.premise(),
-            follower: Mutex::new(Follower {
-                jobs,
-                index: 0,
-                measured: 0,
-                expired: moment.now,
-                endings,
-                ahead,
-            }),
+            follower: Mutex::new(Follower { jobs, index: 0, measured: 0, endings, ahead }),
             reading: Mutex::default(),
+            forgotten: Mutex::default(),
             has_history: AtomicBool::new(!moment.view.state.shows_history()),
             last_used: AtomicI64::new(moment.now),
         }
@@ -123,7 +117,12 @@ impl Index {
                 Event::Finished(job) if state.shows_history() => {
                     ledger.put(job.id, rows.of(&Found::Record(job)))
                 }
-                Event::Forgotten(sequence) => ledger.remove(JobId::whole(sequence)),
+                Event::Forgotten(sequence) => {
+                    if !self.has_history.load(Relaxed) && self.reading.try_lock().is_err() {
+                        self.forgotten.lock().expect("no holder panics").insert(sequence);
+                    }
+                    ledger.remove(JobId::whole(sequence))
+                }
                 _ => {}
             }
         }
@@ -142,11 +141,7 @@ impl Index {
                 },
             }
         }
-        ledger.trim(state.next_sequence);
-        if now - follower.expired >= EXPIRY_SECONDS {
-            follower.expired = now;
-            ledger.expire(now - state.history_seconds());
-        }
+        ledger.trim(now - state.history_seconds());
         (follower.jobs, follower.index) = (state.jobs.clone(), index);
         Ok(())
     }
@@ -157,13 +152,15 @@ impl Index {
             return Ok(());
         }
         let (store, mut rows) = (&moment.sources.disk.store, Rows::new(moment));
-        let first = moment.view.state.next_sequence.saturating_sub(FINISHED_JOBS);
+        let first = moment.view.state.next_sequence.saturating_sub(FINISHED_JOBS as u64);
         let mut history = store.jobs(None, first).chain(store.latest_subjobs(FINISHED_SUBJOBS)).peekable();
         while history.peek().is_some() {
             let batch = history.by_ref().take(BATCH).map(|found| found.map(|it| (it.id(), rows.of(&it))));
             let batch = batch.collect::<Result<Vec<_>>>()?;
             let mut ledger = self.ledger.write().expect("no holder panics");
-            batch.into_iter().for_each(|(id, job)| ledger.recall(id, job));
+            let forgotten = self.forgotten.lock().expect("no holder panics");
+            let kept = batch.into_iter().filter(|(id, _)| !forgotten.contains(&id.sequence));
+            kept.for_each(|(id, job)| ledger.recall(id, job));
         }
         self.has_history.store(true, Relaxed);
         Ok(())

@@ -27,7 +27,8 @@ use index::Index;
 
 /// Not the lowest, or a busy head would give it no time at all.
 const NICENESS: i32 = 10;
-const BLOCKING_THREADS: usize = 8;
+/// Many may be waiting for history to be read.
+const BLOCKING_THREADS: usize = 128;
 /// For the leader to answer a call that is passed to it.
 const PATIENCE: Duration = Duration::from_secs(30);
 

@@ -31,6 +31,8 @@ const FIELDS: [Key; 13] = [
     job::EXEC_HOST,
     job::ARRAY_STATE_COUNT,
 ];
+/// The rest is among the job's attributes.
+const ACCOUNT_LETTERS: usize = 128;
 /// A job that uses this much of a limit presses against it.
 const PRESSING_PERCENT: f64 = 90.0;
 
@@ -75,7 +77,7 @@ impl Moment {
                 (job::NAME, _) => row.name = text().into(),
                 (job::USER, _) => row.user = text().into(),
                 (job::QUEUE, _) => row.queue = text().into(),
-                (job::ACCOUNT, _) => row.account = text().into(),
+                (job::ACCOUNT, _) => row.account = text().chars().take(ACCOUNT_LETTERS).collect(),
                 (job::SUBSTATE, _) => row.state = state_of(value),
                 (job::CTIME, _) => row.submitted = text().parse().unwrap_or_default(),
                 (job::STIME, _) => row.started = text().parse().ok(),

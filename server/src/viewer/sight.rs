@@ -165,15 +165,13 @@ impl Sight for Moment {
             job,
             comment: String::from_utf8_lossy(all.get(job::COMMENT).unwrap_or_default()).into(),
             attributes: attributes.collect(),
-            events: story::of(&all, self.now)
-                .into_iter()
-                .map(|(time, text)| JobEvent { time, text })
-                .collect(),
+            events: story::of(&all, None).into_iter().map(|(time, text)| JobEvent { time, text }).collect(),
             usage: usage.unwrap_or_default(),
         })
     }
 
     fn outlook(&self, visitor: &Visitor, id: &str) -> Result<Outlook, Trouble> {
+        self.one_job(id)?;
         let asked =
             Inquiry { kind: Some(inquiry::Kind::Job(inquiry::Job { id: id.into(), in_depth: true })) };
         let found = service::inquire(
@@ -187,7 +185,7 @@ impl Sight for Moment {
         let (estimate, priority) = (job.estimate.unwrap_or_default(), job.priority);
         Ok(Outlook {
             time: self.now,
-            cause: job.cause,
+            cause: job.cause.map(|cause| cause.trim_start_matches("Not Running: ").into()),
             estimated_start: estimate.start,
             is_rough: estimate.is_rough,
             planned_start: job.planned_start,

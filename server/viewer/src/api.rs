@@ -1,10 +1,13 @@
 //! The calls of the API. Their comments go into `openapi.json`.
 
-use std::sync::Arc;
+use std::{error::Error, sync::Arc};
 
 use axum::{
     Json, Router,
-    extract::{FromRequestParts, Path, Query, State},
+    extract::{
+        FromRequestParts, Path, Query, State,
+        rejection::{PathRejection, QueryRejection},
+    },
     http::{header, request::Parts},
     response::{IntoResponse, Response},
     routing::get,
@@ -50,9 +53,15 @@ impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Asked<T> {
     type Rejection = Trouble;
 
     async fn from_request_parts(request: &mut Parts, _: &S) -> Result<Self, Trouble> {
-        let query =
-            Query::try_from_uri(&request.uri).map_err(|error| Trouble::BadRequest(error.body_text()))?;
+        let cause = |error: QueryRejection| error.source().map_or(error.body_text(), ToString::to_string);
+        let query = Query::try_from_uri(&request.uri).map_err(|error| Trouble::BadRequest(cause(error)))?;
         Ok(Self(query.0))
+    }
+}
+
+impl From<PathRejection> for Trouble {
+    fn from(error: PathRejection) -> Self {
+        Self::BadRequest(error.body_text())
     }
 }
 
@@ -103,14 +112,14 @@ pub async fn jobs(visit: Visit, Asked(query): Asked<JobQuery>) -> Response {
 
 /// One job, array or subjob, with its events and its usage over time.
 #[cfg_attr(test, utoipa::path(get, path = "/api/v1/jobs/{id}", params(("id" = String, Path)), responses((status = OK, body = JobDetail))))]
-pub async fn job(visit: Visit, Path(id): Path<String>) -> Response {
-    visit.answer(move |sight, visitor| sight.job(visitor, &id).map(Json)).await
+pub async fn job(visit: Visit, id: Result<Path<String>, PathRejection>) -> Response {
+    visit.answer(move |sight, visitor| sight.job(visitor, &id?).map(Json)).await
 }
 
 /// Why a live job waits, and when it should start.
 #[cfg_attr(test, utoipa::path(get, path = "/api/v1/jobs/{id}/outlook", params(("id" = String, Path)), responses((status = OK, body = Outlook))))]
-pub async fn outlook(visit: Visit, Path(id): Path<String>) -> Response {
-    visit.answer(move |sight, visitor| sight.outlook(visitor, &id).map(Json)).await
+pub async fn outlook(visit: Visit, id: Result<Path<String>, PathRejection>) -> Response {
+    visit.answer(move |sight, visitor| sight.outlook(visitor, &id?).map(Json)).await
 }
 
 /// The jobs that have changed since the last call.

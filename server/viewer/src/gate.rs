@@ -1,40 +1,29 @@
 //! Takes an API call to the leader, finds who makes it, and gives it its turn.
 
-use std::{
-    collections::{BTreeMap, HashMap},
-    sync::{Arc, Mutex},
-};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use axum::{
     Router,
     body::{self, Body, Bytes},
     extract::{FromRequestParts, Request, State},
-    http::{HeaderMap, HeaderName, Method, header, request::Parts},
+    http::{HeaderMap, HeaderName, Method, StatusCode, header, request::Parts},
     middleware::Next,
     response::{IntoResponse, Response},
 };
 use qorum_common::clock;
 use qorum_proto::{Browse, Browsed, Grant};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tower::ServiceExt;
 
-use crate::{Credential, Sight, Trouble, Viewer, Visitor};
+use crate::{
+    Credential, Sight, Trouble, Viewer, Visitor,
+    turns::{Holder, Turn},
+};
 
-/// The rest wait, so that one user's flood of calls slows only that user.
-const CALLS_PER_USER: usize = 2;
+/// Less than a message between heads may have.
+const ANSWER_BYTES: usize = 100 << 20;
+/// After a token that does not work, so that guesses cannot keep the server's core busy.
+const PENALTY: Duration = Duration::from_millis(50);
 const CREDENTIALS: [HeaderName; 2] = [header::AUTHORIZATION, header::COOKIE];
-
-#[derive(Default)]
-pub struct Turns(Mutex<HashMap<String, Arc<Semaphore>>>);
-
-impl Turns {
-    async fn of(&self, user: &str) -> OwnedSemaphorePermit {
-        let fresh = || Arc::new(Semaphore::new(CALLS_PER_USER));
-        let own =
-            Arc::clone(self.0.lock().expect("no holder panics").entry(user.into()).or_insert_with(fresh));
-        own.acquire_owned().await.expect("it is never closed")
-    }
-}
 
 impl Viewer {
     pub(crate) fn signed_in(&self, headers: &HeaderMap) -> Option<Grant> {
@@ -59,7 +48,7 @@ pub struct Visit {
     pub sight: Box<dyn Sight>,
     pub visitor: Visitor,
     pub is_browser: bool,
-    _turn: OwnedSemaphorePermit,
+    _turn: Option<Turn>,
 }
 
 impl FromRequestParts<Arc<Viewer>> for Visit {
@@ -70,7 +59,7 @@ impl FromRequestParts<Arc<Viewer>> for Visit {
         let is_browser = matches!(credential, Credential::Signed(_));
         let sight = viewer.source.look().await?;
         let visitor = sight.admit(credential)?;
-        Ok(Self { _turn: viewer.turns.of(&visitor.user).await, sight, visitor, is_browser })
+        Ok(Self { _turn: request.extensions.remove(), sight, visitor, is_browser })
     }
 }
 
@@ -88,28 +77,66 @@ impl Visit {
     }
 }
 
-/// Only the leader knows what jobs use and what is planned.
-pub async fn pass_to_leader(State(viewer): State<Arc<Viewer>>, request: Request, next: Next) -> Response {
-    if viewer.source.leads()
-        || request.method() != Method::GET
-        || viewer.credential(request.headers()).is_err()
-    {
-        return next.run(request).await;
+/// Marks a call that another head has passed on, and that must go no further.
+#[derive(Clone)]
+struct PassedOn;
+
+/// A body that keeps its caller's turn until it has been sent.
+struct Unsent {
+    body: Bytes,
+    _turn: Turn,
+}
+
+impl AsRef<[u8]> for Unsent {
+    fn as_ref(&self) -> &[u8] {
+        &self.body
     }
+}
+
+pub async fn admit(
+    State(viewer): State<Arc<Viewer>>,
+    mut request: Request,
+    next: Next,
+) -> Result<Response, Trouble> {
+    let holder = Holder::from(&viewer.credential(request.headers())?);
+    let turn = viewer.turns.of(&holder).await;
+    request.extensions_mut().insert(Arc::clone(&turn));
+    let is_for_leader = [Method::GET, Method::HEAD].contains(request.method())
+        && request.extensions().get::<PassedOn>().is_none();
+    let response = if is_for_leader && !viewer.source.leads() {
+        ask_leader(&viewer, request).await?
+    } else {
+        next.run(request).await
+    };
+    match response.status() {
+        StatusCode::OK => viewer.turns.note(holder, true),
+        StatusCode::UNAUTHORIZED => {
+            viewer.turns.note(holder, false);
+            tokio::time::sleep(PENALTY).await;
+        }
+        _ => {}
+    }
+    let (head, body) = response.into_parts();
+    let too_large =
+        |_| Trouble::BadRequest(format!("the answer is over {} MiB: lower the limit", ANSWER_BYTES >> 20));
+    let body = body::to_bytes(body, ANSWER_BYTES).await.map_err(too_large)?;
+    Ok(Response::from_parts(head, Bytes::from_owner(Unsent { body, _turn: turn }).into()))
+}
+
+/// Only the leader knows what jobs use and what is planned.
+async fn ask_leader(viewer: &Viewer, request: Request) -> Result<Response, Trouble> {
     let headers = to_map(request.headers(), |name| CREDENTIALS.contains(name));
-    let browsed = viewer.source.ask_leader(Browse { target: request.uri().to_string(), headers }).await;
-    let relayed = browsed.and_then(|Browsed { status, headers, body }| {
-        let response = Response::builder().status(status as u16);
-        let response = headers.into_iter().fold(response, |all, (name, value)| all.header(name, &*value));
-        response.body(Body::from(body)).map_err(|error| Trouble::Unavailable(error.to_string()))
-    });
-    relayed.into_response()
+    let browse = Browse { target: request.uri().to_string(), headers };
+    let Browsed { status, headers, body } = viewer.source.ask_leader(browse).await?;
+    let response = Response::builder().status(status as u16);
+    let response = headers.into_iter().fold(response, |all, (name, value)| all.header(name, &*value));
+    response.body(Body::from(body)).map_err(|error| Trouble::Unavailable(error.to_string()))
 }
 
 pub async fn answer(api: Router, Browse { target, headers }: Browse) -> anyhow::Result<Browsed> {
     let request =
         headers.into_iter().fold(Request::get(target), |all, (name, value)| all.header(name, &*value));
-    let (head, body) = api.oneshot(request.body(Body::empty())?).await?.into_parts();
+    let (head, body) = api.oneshot(request.extension(PassedOn).body(Body::empty())?).await?.into_parts();
     let body = body::to_bytes(body, usize::MAX).await?;
     Ok(Browsed { status: head.status.as_u16().into(), headers: to_map(&head.headers, |_| true), body })
 }

@@ -1,6 +1,9 @@
 //! A short row for each job, live or finished, to search without reading the disk; and what changed when.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet, VecDeque},
+    sync::Arc,
+};
 
 use qorum_common::job_id::JobId;
 use smol_str::SmolStr;
@@ -10,8 +13,8 @@ use crate::{
     model::{Changes, Job, JobState, Scope},
 };
 
-/// It holds the finished jobs among this many of the latest submitted.
-pub const FINISHED_JOBS: u64 = 400_000;
+/// Past these, those that ended first give way.
+pub const FINISHED_JOBS: usize = 400_000;
 pub const FINISHED_SUBJOBS: usize = 100_000;
 /// A monitor that is further behind than this many removals starts again.
 const REMOVALS: usize = 200_000;
@@ -34,10 +37,12 @@ pub struct Ledger {
     live: BTreeMap<JobId, Row>,
     finished: BTreeMap<JobId, Row>,
     finished_subjobs: BTreeMap<JobId, Row>,
+    /// Of finished jobs, and of finished subjobs.
+    ends: [BTreeSet<(i64, JobId)>; 2],
     revision: u64,
     /// The last change to each job, by revision.
     changes: BTreeMap<u64, Change>,
-    removals: std::collections::VecDeque<u64>,
+    removals: VecDeque<u64>,
     /// Changes up to this one may have been let go.
     whole_after: u64,
 }
@@ -57,12 +62,15 @@ impl Ledger {
         Self { epoch, ..Self::default() }
     }
 
-    fn shelf(&mut self, id: JobId, job: &Job) -> &mut BTreeMap<JobId, Row> {
-        match (job.state.is_finished(), id.index) {
+    fn insert(&mut self, id: JobId, job: Job, revision: u64) {
+        let shelf = match (job.state.is_finished(), id.index) {
             (false, _) => &mut self.live,
             (true, None) => &mut self.finished,
             (true, Some(_)) => &mut self.finished_subjobs,
-        }
+        };
+        let end = job.state.is_finished().then_some((job.ended.unwrap_or(0), id));
+        self.ends[usize::from(id.index.is_some())].extend(end);
+        shelf.insert(id, Row { job: Arc::new(job), revision });
     }
 
     pub fn get(&self, id: JobId) -> Option<&Job> {
@@ -71,11 +79,12 @@ impl Ledger {
         row.map(|row| &*row.job)
     }
 
-    fn take(&mut self, id: JobId) -> Option<Arc<Job>> {
+    fn take(&mut self, id: JobId) -> Option<Row> {
         let shelves = [&mut self.live, &mut self.finished, &mut self.finished_subjobs];
         let row = shelves.into_iter().find_map(|rows| rows.remove(&id))?;
         self.changes.remove(&row.revision);
-        Some(row.job)
+        self.ends[usize::from(id.index.is_some())].remove(&(row.job.ended.unwrap_or(0), id));
+        Some(row)
     }
 
     fn note(&mut self, change: Change) -> u64 {
@@ -88,14 +97,14 @@ impl Ledger {
         if self.get(id) != Some(&job) {
             self.take(id);
             let revision = self.note(Change::Put(id));
-            self.shelf(id, &job).insert(id, Row { job: Arc::new(job), revision });
+            self.insert(id, job, revision);
         }
     }
 
     /// From history, so it is no news, and gives way to whatever is known already.
     pub fn recall(&mut self, id: JobId, job: Job) {
-        if !self.live.contains_key(&id) {
-            self.shelf(id, &job).entry(id).or_insert_with(|| Row { job: Arc::new(job), revision: 0 });
+        if self.get(id).is_none() {
+            self.insert(id, job, 0);
         }
     }
 
@@ -104,41 +113,31 @@ impl Ledger {
         let subjobs = self.finished_subjobs.range(id..=JobId::subjob(id.sequence, u32::MAX));
         let subjobs: Vec<_> = subjobs.map(|(id, _)| *id).take_while(|_| id.index.is_none()).collect();
         for id in subjobs.into_iter().chain([id]) {
-            if let Some(job) = self.take(id) {
+            if let Some(Row { job, .. }) = self.take(id) {
                 let revision = self.note(Change::Removed { id: job.id.clone(), user: job.user.clone() });
                 self.removals.push_back(revision);
             }
         }
     }
 
-    /// Lets go of what is past its limits.
-    pub fn trim(&mut self, next_sequence: u64) {
-        let oldest = JobId::whole(next_sequence.saturating_sub(FINISHED_JOBS));
-        let jobs = self.finished.range(..oldest).map(|(id, _)| id);
-        let subjobs =
-            self.finished_subjobs.keys().take(self.finished_subjobs.len().saturating_sub(FINISHED_SUBJOBS));
-        let rows = jobs.chain(subjobs).copied().collect::<Vec<_>>();
-        for id in rows {
-            let shelf = if id.index.is_some() { &mut self.finished_subjobs } else { &mut self.finished };
-            let revision = shelf.remove(&id).map_or(0, |row| row.revision);
-            self.let_go(revision);
+    /// Lets go of what is past its limits, and of what has left history. There a subjob stays as long as its array.
+    pub fn trim(&mut self, ended_before: i64) {
+        while let Some(&(_, id)) = self.ends[0].first().filter(|(ended, _)| *ended < ended_before) {
+            self.remove(id);
         }
-        while self.removals.len() > REMOVALS {
-            let revision = self.removals.pop_front().unwrap_or_default();
-            self.let_go(revision);
-        }
+        self.keep([FINISHED_JOBS, FINISHED_SUBJOBS, REMOVALS]);
     }
 
-    fn let_go(&mut self, revision: u64) {
-        self.changes.remove(&revision);
-        self.whole_after = self.whole_after.max(revision);
-    }
-
-    /// As history does: a subjob stays as long as its array.
-    pub fn expire(&mut self, before: i64) {
-        let is_old = |row: &Row| row.job.ended.is_some_and(|ended| ended < before);
-        let old: Vec<_> = self.finished.iter().filter(|(_, row)| is_old(row)).map(|(id, _)| *id).collect();
-        old.into_iter().for_each(|id| self.remove(id));
+    fn keep(&mut self, [jobs, subjobs, removals]: [usize; 3]) {
+        for (kind, most) in [jobs, subjobs].into_iter().enumerate() {
+            while let Some(&(_, id)) = self.ends[kind].first().filter(|_| self.ends[kind].len() > most) {
+                self.whole_after = self.take(id).map_or(0, |row| row.revision).max(self.whole_after);
+            }
+        }
+        for revision in self.removals.drain(..self.removals.len().saturating_sub(removals)) {
+            self.changes.remove(&revision);
+            self.whole_after = self.whole_after.max(revision);
+        }
     }
 
     pub(crate) fn jobs(&self, scope: Scope, with_subjobs: bool) -> impl Iterator<Item = (JobId, &Arc<Job>)> {
@@ -164,10 +163,12 @@ impl Ledger {
             let numbers = numbers.collect::<Option<Vec<_>>>().and_then(|all| <[u64; 3]>::try_from(all).ok());
             numbers.ok_or_else(|| Trouble::BadRequest("since is not a cursor that this API gave".into()))
         };
+        // One who comes to see more jobs, or fewer, starts again.
+        let own = self.epoch ^ u64::from(visitor.sees_all);
         let known = since.map(read).transpose()?;
         let known =
-            known.filter(|[epoch, last, began]| *epoch == self.epoch && *last.max(began) >= self.whole_after);
-        let [_, mut last, began] = known.unwrap_or([self.epoch, 0, self.revision]);
+            known.filter(|[epoch, last, began]| *epoch == own && *last.max(began) >= self.whole_after);
+        let [_, mut last, began] = known.unwrap_or([own, 0, self.revision]);
         let mut changes = Changes { reset: known.is_none(), ..Changes::default() };
         for (revision, change) in self.changes.range(last.saturating_add(1)..) {
             if changes.jobs.len() + changes.removed.len() >= limit {
@@ -187,7 +188,7 @@ impl Ledger {
                 Change::Removed { .. } => {}
             }
         }
-        Ok(Changes { cursor: format!("{:x}.{last:x}.{began:x}", self.epoch), ..changes })
+        Ok(Changes { cursor: format!("{:x}.{last:x}.{began:x}", own), ..changes })
     }
 }
 
@@ -218,6 +219,28 @@ mod tests {
         assert!(matches!(ledger.changes(&alice(), Some("yesterday"), 10), Err(Trouble::BadRequest(_))));
     }
 
+    #[test]
+    fn a_monitor_starts_again_when_it_may_see_more() {
+        let ledger = Ledger::new(7);
+        let cursor = ledger.changes(&alice(), None, 10).unwrap().cursor;
+        assert!(ledger.changes(&Visitor { sees_all: true, ..alice() }, Some(&cursor), 10).unwrap().reset);
+    }
+
+    #[test]
+    fn an_old_job_that_ends_late_is_kept_and_told() {
+        let mut ledger = Ledger::new(7);
+        ledger.put(JobId::whole(1), job(1, JobState::Running, 1));
+        ledger.put(JobId::whole(2), Job { ended: Some(10), ..job(2, JobState::Succeeded, 1) });
+        let cursor = ledger.changes(&alice(), None, 10).unwrap().cursor;
+        let late = Job { ended: Some(20), ..job(1, JobState::Succeeded, 1) };
+        ledger.put(JobId::whole(1), late.clone());
+        ledger.keep([1, 1, 1]);
+        let changes = ledger.changes(&alice(), Some(&cursor), 10).unwrap();
+        assert_eq!((changes.reset, changes.jobs, ledger.get(JobId::whole(2))), (false, vec![late], None));
+        ledger.trim(21);
+        assert_eq!(ledger.changes(&alice(), Some(&changes.cursor), 10).unwrap().removed, ["1"]);
+    }
+
     proptest! {
         #![proptest_config(crate::seeded())]
 
@@ -244,7 +267,7 @@ mod tests {
                         removed.push(sequence);
                         ledger.remove(id)
                     }
-                    4 => ledger.trim(FINISHED_JOBS + sequence),
+                    4 => ledger.keep([size as usize, 0, size as usize]),
                     _ => poll(&ledger, size as usize),
                 }
             }

@@ -16,6 +16,7 @@ mod port;
 mod search;
 mod sheet;
 mod source;
+mod turns;
 mod users;
 
 use std::sync::Arc;
@@ -33,20 +34,23 @@ pub struct Viewer {
     /// A cookie goes to every port of a host, so each cluster has a name of its own for it.
     cookie: String,
     is_secure: bool,
-    turns: gate::Turns,
+    turns: turns::Turns,
 }
 
 impl Viewer {
     /// `url` is where users reach this head's viewer, if they can.
     pub fn new(source: Arc<dyn Source>, signer: Signer, cluster: u64, url: &str) -> Arc<Self> {
         let (cookie, is_secure) = (format!("qorum-{cluster:x}"), url.starts_with("https:"));
-        Arc::new(Self { source, signer, cookie, is_secure, turns: gate::Turns::default() })
+        Arc::new(Self { source, signer, cookie, is_secure, turns: turns::Turns::default() })
+    }
+
+    fn api(self: &Arc<Self>) -> Router<Arc<Self>> {
+        api::router().layer(middleware::from_fn_with_state(Arc::clone(self), gate::admit))
     }
 
     fn router(self: &Arc<Self>) -> Router {
         let state = || Arc::clone(self);
-        api::router()
-            .layer(middleware::from_fn_with_state(state(), gate::pass_to_leader))
+        self.api()
             .route("/enter", get(pages::enter))
             .fallback(get(pages::file))
             .layer(middleware::from_fn_with_state(state(), pages::guard))
@@ -55,7 +59,7 @@ impl Viewer {
 
     /// Answers a call that another head has passed on.
     pub async fn answer(self: Arc<Self>, browse: Browse) -> anyhow::Result<Browsed> {
-        gate::answer(api::router().with_state(self), browse).await
+        gate::answer(self.api().with_state(self), browse).await
     }
 }
 

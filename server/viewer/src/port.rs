@@ -120,6 +120,8 @@ async fn converse(stream: impl AsyncRead + AsyncWrite + Unpin + 'static, router:
         .timer(TokioTimer::new())
         .header_read_timeout(PATIENCE)
         .max_buf_size(HEAD_BYTES)
+        // Otherwise it would copy each body, and end its caller's turn before it is sent.
+        .writev(true)
         .serve_connection(TokioIo::new(stream), TowerToHyperService::new(router));
     if time::timeout(LIFETIME, &mut connection).await.is_err() {
         std::pin::Pin::new(&mut connection).graceful_shutdown();

@@ -19,8 +19,15 @@ impl Resources {
 }
 
 fn state_named(name: &str) -> Result<JobState, Trouble> {
-    JobState::deserialize(StrDeserializer::<serde::de::value::Error>::new(&name.to_lowercase()))
-        .map_err(|error| Trouble::BadRequest(format!("state {}: {error}", quoted(name))))
+    JobState::deserialize(StrDeserializer::<serde::de::value::Error>::new(&name.to_lowercase())).map_err(
+        |error| {
+            Trouble::BadRequest(format!(
+                "state {}: give {}",
+                quoted(name),
+                error.to_string().split(", expected ").last().unwrap_or_default()
+            ))
+        },
+    )
 }
 
 /// A folded array stands for its subjobs.

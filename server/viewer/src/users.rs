@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use crate::{
     Share, Visitor,
     ledger::Ledger,
-    model::{Job, Scope, User, UserKey},
+    model::{Job, JobState, Scope, User, UserKey},
 };
 
 const GIB: f64 = (1u64 << 30) as f64;
@@ -18,6 +18,7 @@ impl User {
                 return self.waiting += u64::from(subjobs.queued) * u64::from(job.ended.is_none());
             }
             None if job.state.is_finished() => self.finished += 1,
+            None if job.state == JobState::Suspended => self.waiting += 1,
             None if job.state.is_underway() => {
                 self.running += 1;
                 self.cpus += u64::from(job.cpus);
@@ -78,7 +79,7 @@ mod tests {
     use qorum_common::job_id::JobId;
 
     use super::*;
-    use crate::model::{JobState, Subjobs};
+    use crate::model::Subjobs;
 
     #[test]
     fn waste_is_what_was_held_and_not_used_in_the_period() {

@@ -29,8 +29,6 @@ pub const NAMES: &[&str] = &[
     "failed=",
 ];
 
-/// A shorter job may be all start-up, and wastes little whatever it does.
-
 pub struct Options {
     pub query: Query,
     pub needs_history: bool,

@@ -42,7 +42,9 @@ function Explanation({ id, outlook }: { id: string; outlook: Outlook }) {
           estimated_start == null
             ? "No estimate is possible."
             : when(estimated_start) + (outlook.is_rough ? ", roughly, from the amount of work ahead" : ""),
-        "Planned start": planned_start && `${when(planned_start)}. No job of lower priority may delay it.`,
+        "Planned start":
+          planned_start &&
+          `${when(planned_start)}. ${(estimated_start ?? 0) > planned_start && !outlook.is_rough ? "A job of higher priority is expected to take it." : "No job of lower priority may delay it."}`,
         Priority: priority != null && number(priority) + (parts && ` (${parts})`),
         "Ruled out": ruledOut.length > 0 && ruledOut,
         "To start sooner": advice.length > 0 && advice,
