@@ -55,8 +55,9 @@ submit() {
     local as=() length percent megabytes status
     ((${#users[@]} == 0)) || as=(runuser -u "${users[$1 % ${#users[@]}]}" --)
     read -r length percent megabytes status <<<"$4"
-    job=$(printf '#!/bin/bash\n%s\nwork %s %s %s\nexit %s\n' "$(declare -f work)" "$length" "$percent" "$megabytes" \
-        "${status:-0}" | "${as[@]}" qsub -N "$2" -A "$3" -S /bin/bash -j oe -o /dev/null "${@:5}")
+    # As a command and not a script, so that no profile runs.
+    job=$("${as[@]}" qsub -N "$2" -A "$3" -j oe -o /dev/null "${@:5}" -- \
+        /bin/bash -c "$(declare -f work); work $length $percent $megabytes; exit ${status:-0}")
 }
 
 for queue in short long gpu; do
