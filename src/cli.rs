@@ -6,14 +6,14 @@ use std::{
 };
 
 use anyhow::Result;
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use qorum_client::{ATTACH, COMMANDS, JOBS, REPORT, switchboard};
-use qorum_common::connection::CallError;
+use qorum_common::{config::Config, connection::CallError};
 
 use crate::{
     admit,
     daemon::{self, Kind},
-    local, simulate,
+    doctor, install, local, simulate,
     site::{self, ConfigFile},
 };
 
@@ -38,16 +38,24 @@ enum Task {
     Mom(ConfigFile),
     /// Run the relay alone, on a host that only submits jobs
     Login(ConfigFile),
-    #[command(about = ATTACH.summary)]
+    #[command(about = ATTACH.manual.summary)]
     Attach,
-    #[command(about = JOBS.summary)]
+    #[command(about = JOBS.manual.summary)]
     Jobs,
-    #[command(about = REPORT.summary)]
+    #[command(about = REPORT.manual.summary)]
     Report,
     /// Replay a log of jobs through the scheduler, to try a policy
     Simulate(simulate::Options),
     /// For PAM on a node: succeed only if the user in PAM_USER has a job running here
     Admit(ConfigFile),
+    /// Check this host, and say how to mend what is wrong
+    Doctor(doctor::Options),
+    /// Check a TOML file, and do nothing else
+    Check(ConfigFile),
+    /// Make qsub, qstat and the other commands, as links to this program
+    Links(install::Links),
+    /// Write the man pages, and completions for bash, zsh and fish
+    Manuals(install::Manuals),
     #[command(name = switchboard::SUBCOMMAND, hide = true)]
     Switchboard(ConfigFile),
     #[command(flatten)]
@@ -58,7 +66,9 @@ enum Task {
 
 fn pbs_commands() -> String {
     let heading = "PBS commands, run as `qorum NAME` or through a link of that name:".to_owned();
-    COMMANDS.iter().fold(heading, |text, command| format!("{text}\n  {:11}{}", command.name, command.summary))
+    COMMANDS
+        .iter()
+        .fold(heading, |text, command| format!("{text}\n  {:11}{}", command.name, command.manual.summary))
 }
 
 pub fn run() -> ExitCode {
@@ -88,6 +98,10 @@ fn perform(task: Option<Task>) -> Result<ExitCode> {
         }
         Some(Task::Simulate(options)) => return simulate::run(&options).map(|()| ExitCode::SUCCESS),
         Some(Task::Admit(file)) => return admit::run(&file),
+        Some(Task::Doctor(options)) => return doctor::run(&options),
+        Some(Task::Check(file)) => return Config::load(&file.config).map(|_| ExitCode::SUCCESS),
+        Some(Task::Links(links)) => return links.make().map(|()| ExitCode::SUCCESS),
+        Some(Task::Manuals(manuals)) => return manuals.write(Cli::command()).map(|()| ExitCode::SUCCESS),
         Some(Task::Switchboard(file)) => return daemon::run_switchboard(&file).map(|()| ExitCode::SUCCESS),
         Some(Task::Site(task)) => return task.perform(),
         Some(Task::Server(file)) => (Kind::Server, file),

@@ -2,14 +2,14 @@
 //!
 //! A daemon has no orderly shutdown. It must survive `kill -9` anyway, so any signal may end it.
 
-use std::{convert::Infallible, future, io, sync::Arc};
+use std::{cell::Cell, convert::Infallible, future, io, sync::Arc};
 
 use anyhow::{Result, ensure};
 use qorum_client::switchboard;
-use qorum_common::{heads::Heads, identity::Role};
+use qorum_common::{config::Config, heads::Heads, identity::Role};
 use tokio::runtime::Runtime;
 
-use crate::{log::Log, site::ConfigFile};
+use crate::{log::Log, pbs_conf, site::ConfigFile};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
@@ -71,10 +71,17 @@ pub fn run(kind: Kind, file: &ConfigFile) -> Result<Infallible> {
     let failure = runtime.block_on(async {
         log.follow(file.clone())?;
         let heads = Heads::new(&config, credentials)?;
+        // A server's port and the relay are open before the switchboard can answer. A quorum is not waited for.
+        let starting = Cell::new(if kind == Kind::Mom { 2 } else { 1 });
+        let started = || {
+            if starting.replace(starting.get() - 1) == 1 {
+                let _ = sd_notify::notify(&[sd_notify::NotifyState::Ready]);
+            }
+        };
         let work = async {
             match kind {
                 Kind::Server => qorum_server::run(&config, Arc::clone(&heads)).await,
-                Kind::Mom => qorum_mom::run(&config, Arc::clone(&heads)).await,
+                Kind::Mom => qorum_mom::run(&config, Arc::clone(&heads), started).await,
                 Kind::Login => future::pending().await,
             }
         };
@@ -85,10 +92,19 @@ pub fn run(kind: Kind, file: &ConfigFile) -> Result<Infallible> {
             biased;
             failure = work => failure,
             failure = qorum_client::relay::serve(&config, Arc::clone(&heads)) => failure,
-            failure = switchboard::keep(&config, &heads) => failure,
+            failure = switchboard::keep(&config, &heads, started) => failure,
+            never = describe_for_tools(&config, kind, &heads) => Ok(never),
         }
     });
     // Dropping it would wait for a blocking task, such as a name service that hangs.
     runtime.shutdown_background();
     failure
+}
+
+async fn describe_for_tools(config: &Config, kind: Kind, heads: &Heads) -> Infallible {
+    let server = heads.wait_for(|cluster| Some(cluster.name.clone())).await;
+    if let Err(error) = pbs_conf::write(config, kind, &server) {
+        tracing::warn!(%error, "cannot write pbs.conf in {}", config.run_dir.display());
+    }
+    future::pending().await
 }

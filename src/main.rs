@@ -5,8 +5,11 @@
 mod admit;
 mod cli;
 mod daemon;
+mod doctor;
+mod install;
 mod local;
 mod log;
+mod pbs_conf;
 mod simulate;
 mod site;
 

@@ -57,7 +57,7 @@ fn usage(Manual { name, usage, .. }: &Manual) -> String {
 
 impl Console {
     pub fn new(manual: &'static Manual) -> Self {
-        let connection = Connection::from_environment();
+        let connection = Connection::from_environment().with_default_server();
         Self {
             out: Output::default(),
             connection,

@@ -27,10 +27,11 @@ use std::{ffi::OsString, process::ExitCode};
 use qorum_common::PBS_VERSION;
 
 pub use commands::qmgr::changes_in;
+pub use console::Manual;
 
 pub struct Command {
     pub name: &'static str,
-    pub summary: &'static str,
+    pub manual: &'static Manual,
     /// Takes the arguments without the program's name.
     pub run: fn(Vec<OsString>) -> ExitCode,
 }
@@ -39,7 +40,7 @@ macro_rules! commands {
     ($($module:ident),*) => {
         &[$(Command {
             name: commands::$module::MANUAL.name,
-            summary: commands::$module::MANUAL.summary,
+            manual: &commands::$module::MANUAL,
             run: |arguments| console::run(&commands::$module::MANUAL, commands::$module::run, arguments),
         }),*]
     };

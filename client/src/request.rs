@@ -147,8 +147,12 @@ impl Console {
         if matches!(name, "" | "default") {
             return Ok(());
         }
-        let ours = self.ask(Body::Query(query(Object::Server, Some(&[]))))?.server;
-        if names_server(name, &ours) {
+        let server_for = |operands| {
+            self.ask(Body::Query(Query { operands, ..query(Object::Server, Some(&[])) }))
+                .map(|reply| reply.server)
+        };
+        let ours = server_for(Vec::new())?;
+        if names_server(name, &ours) || server_for(vec![name.into()]).is_ok_and(|named| named == ours) {
             return Ok(());
         }
         Err(error::other_server(name, &ours).into())

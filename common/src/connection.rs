@@ -26,6 +26,7 @@ const LONGEST_PAUSE: Duration = Duration::from_millis(100);
 #[derive(Clone)]
 pub struct Connection {
     socket: PathBuf,
+    default_server: String,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -58,7 +59,7 @@ struct Progress {
 
 impl Connection {
     pub fn at(socket: PathBuf) -> Self {
-        Self { socket }
+        Self { socket, default_server: String::new() }
     }
 
     /// The socket that `QORUM_SOCKET` names, or the one beside the link that this command was started
@@ -71,6 +72,16 @@ impl Connection {
         let named = env::var_os(config::SOCKET_VARIABLE).filter(|path| !path.is_empty()).map(PathBuf::from);
         let hosts = || Path::new(config::DEFAULT_RUN_DIR).join(config::SOCKET_FILE);
         Self::at(named.or_else(beside_link).unwrap_or_else(hosts))
+    }
+
+    /// For a PBS command: what names no server goes to the one in `PBS_DEFAULT` or `PBS_SERVER`.
+    pub fn with_default_server(self) -> Self {
+        let named = [config::DEFAULT_SERVER_VARIABLE, config::SERVER_VARIABLE]
+            .into_iter()
+            .find_map(|name| env::var(name).ok().filter(|value| !value.trim().is_empty()))
+            .unwrap_or_default();
+        // Torque lists the heads of one server.
+        Self { default_server: named.split(',').next().unwrap_or_default().trim().into(), ..self }
     }
 
     /// The socket for calls to running jobs, which is beside the relay's.
@@ -106,7 +117,8 @@ impl Connection {
                     | Body::Trial(_)
             ),
         };
-        let mut request = Request { id: crate::random(), age_seconds: 0, body: Some(body) };
+        let default_server = self.default_server.clone();
+        let mut request = Request { id: crate::random(), age_seconds: 0, body: Some(body), default_server };
         // The wall clock goes on while the host sleeps, and a retry after that really is old.
         let began = SystemTime::now();
         let mut progress = Progress {

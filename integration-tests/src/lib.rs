@@ -32,7 +32,7 @@ pub use site::Site;
 pub use terminal::Terminal;
 
 /// Only a failing test waits this long, so it can be generous.
-const PATIENCE: Duration = Duration::from_secs(90);
+pub const PATIENCE: Duration = Duration::from_secs(90);
 const PAUSE: Duration = Duration::from_millis(20);
 
 pub fn program() -> PathBuf {

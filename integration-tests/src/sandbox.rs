@@ -70,7 +70,10 @@ impl Sandbox {
 
     pub fn command(&self, program: &str) -> Command {
         let mut command = Command::new(program);
-        command.current_dir(self.folder.path()).env_remove("QORUM_SOCKET").envs(self.variables.clone());
+        for of_another_cluster in ["QORUM_SOCKET", "PBS_DEFAULT", "PBS_SERVER"] {
+            command.env_remove(of_another_cluster);
+        }
+        command.current_dir(self.folder.path()).envs(self.variables.clone());
         command
     }
 

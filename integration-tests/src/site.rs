@@ -13,6 +13,7 @@ use std::{
         unix::{fs::symlink, net::UnixStream},
     },
     panic::{self, AssertUnwindSafe},
+    path::PathBuf,
     process::{Child, Stdio},
     sync::atomic::{AtomicBool, AtomicUsize, Ordering},
     thread,
@@ -167,13 +168,18 @@ impl Site {
         }
     }
 
-    /// Says whether the daemon came to serve. If not, it has ended.
-    pub fn try_start(&self, host: &str) -> bool {
+    /// Does not wait for it.
+    pub fn launch(&self, host: &str, variables: &[(&str, PathBuf)]) {
         let log = File::create(self.path(format!("{host}/log"))).unwrap();
         let mut command = self.command("qorum");
-        command.args([daemon_of(host), "--config", &format!("{host}/qorum.toml")]);
+        command.args([daemon_of(host), "--config", &format!("{host}/qorum.toml")]).envs(variables.to_vec());
         let daemon = command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(log).spawn().unwrap();
         assert!(self.daemons.borrow_mut().insert(host.into(), daemon).is_none(), "{host} is running");
+    }
+
+    /// Says whether the daemon came to serve. If not, it has ended.
+    pub fn try_start(&self, host: &str) -> bool {
+        self.launch(host, &[]);
         let listens = || UnixStream::connect(self.path(format!("{host}/run/relay.sock"))).is_ok();
         let mut serves = false;
         eventually("the daemon serves or ends", || {

@@ -12,6 +12,7 @@ mod failover;
 mod failover_disks;
 mod filtering;
 mod identity;
+mod installing;
 mod listing;
 mod local;
 mod local_stopping;

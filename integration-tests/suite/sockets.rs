@@ -28,7 +28,7 @@ use tonic::{
 fn submission() -> Request {
     let program = Program { arguments: vec!["/bin/true".into()], ..Program::default() };
     let submit = Submit { program: Some(program), workdir: "/nowhere".into(), ..Submit::default() };
-    Request { id: 1, age_seconds: 0, body: Some(Body::Submit(submit)) }
+    Request { id: 1, body: Some(Body::Submit(submit)), ..Request::default() }
 }
 
 fn head(cluster: &Cluster, tls: Option<ClientTlsConfig>) -> HeadClient<Channel> {

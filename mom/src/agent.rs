@@ -17,7 +17,7 @@ use tracing::{error, info, warn};
 
 use self::{health::Health, link::Link, pool::Pool};
 use crate::{
-    cgroup, clock,
+    cgroup, clock, disk,
     hardware::{detect_cpus, gpus, system},
     record::Record,
     scratch,
@@ -30,7 +30,7 @@ const SWEEP_INTERVAL: Duration = Duration::from_secs(60);
 const SHARED_SWEEP_INTERVAL: Duration = Duration::from_secs(3600);
 
 /// Runs the node agent, on a current-thread tokio runtime.
-pub async fn run(config: &Config, heads: Arc<Heads>) -> Result<Infallible> {
+pub async fn run(config: &Config, heads: Arc<Heads>, started: impl FnOnce()) -> Result<Infallible> {
     let site = Site::new(config, &heads.credentials().certificate.identity.host);
     site.make_folders()?;
     let stamp = boot::lock_stamp(&site)?;
@@ -59,6 +59,7 @@ pub async fn run(config: &Config, heads: Arc<Heads>) -> Result<Infallible> {
         site,
     };
     agent.check_health();
+    started();
     Ok(agent.serve().await)
 }
 
@@ -68,6 +69,7 @@ fn survey(mut site: Site, boot_id: &str) -> Result<(Arc<Site>, NodeFacts, Vec<sa
     site.gpus = site.config.gpus.clone().unwrap_or_else(|| gpus::detect(Path::new("/")));
     site.cgroups = cgroup::Roots::discover(&site.config, boot::token(boot_id));
     site.scratch = scratch::detect(&site.config);
+    site.has_own_tmp = disk::is_on_own_disk(&site.tmp());
     site.save()?;
     let missing = site.cgroups.missing(!site.gpus.is_empty());
     if !missing.is_empty() && site.config.cgroups != Some(false) {

@@ -12,6 +12,7 @@ use std::{
 };
 
 use anyhow::{Context, Result};
+use nix::sys::statfs::{self, statfs};
 use qorum_common::owner::Owner;
 use rustix::{
     fs::{AtFlags, CWD, Dir, FileType, Mode, OFlags, openat, statat, statvfs},
@@ -49,6 +50,21 @@ impl Room {
     pub fn is_short(self) -> bool {
         self.free_bytes < self.reserve_bytes()
     }
+}
+
+/// Whether a path, or the nearest folder above it that exists, is on a file system that no other host can have.
+pub fn is_on_own_disk(path: &Path) -> bool {
+    const ZFS: i64 = 0x2fc1_2fc1;
+    let own = [
+        statfs::EXT4_SUPER_MAGIC,
+        statfs::XFS_SUPER_MAGIC,
+        statfs::BTRFS_SUPER_MAGIC,
+        statfs::TMPFS_MAGIC,
+        statfs::OVERLAYFS_SUPER_MAGIC,
+        statfs::F2FS_SUPER_MAGIC,
+    ];
+    let kind = path.ancestors().find_map(|path| statfs(path).ok()).map(|found| found.filesystem_type());
+    kind.is_none_or(|kind| own.contains(&kind) || kind == statfs::FsType(ZFS as _))
 }
 
 pub fn open_folder(parent: impl AsFd, name: impl Arg) -> io::Result<fs::File> {

@@ -7,6 +7,7 @@ mod agent;
 mod cgroup;
 mod clock;
 mod disk;
+mod equipment;
 mod hardware;
 mod job_folder;
 mod occupants;
@@ -20,7 +21,8 @@ mod supervisor;
 pub mod table;
 
 pub use agent::run;
-pub use disk::remove_tree;
+pub use disk::{Room, remove_tree};
+pub use equipment::Equipment;
 pub use occupants::{door_of, has_job_of};
 pub use site::clear_away;
 pub use supervisor::supervise;

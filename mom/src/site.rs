@@ -46,6 +46,8 @@ pub struct Site {
     pub cpus: Vec<Cpu>,
     pub gpus: Vec<Gpu>,
     pub scratch: Vec<scratch::Root>,
+    #[serde(default)]
+    pub has_own_tmp: bool,
 }
 
 pub fn make_folder(path: &Path, mode: u32) -> io::Result<()> {
@@ -179,11 +181,11 @@ impl Site {
         self.config.tmp_dir.clone().unwrap_or_else(|| self.data_dir.join("tmp"))
     }
 
-    /// The name has no brackets, which scripts would have to quote.
+    /// The name has no brackets, which scripts would have to quote. MPICH gives every rank the first node's
+    /// variables, so it is the same on each node, unless they share the folder.
     pub fn tmpdir(&self, Run { job, number }: Run) -> PathBuf {
-        self.tmp().join(match job.index {
-            Some(index) => format!("pbs.{}-{index}.{number}.{}", job.sequence, self.node),
-            None => format!("pbs.{}.{number}.{}", job.sequence, self.node),
-        })
+        let index = job.index.map(|index| format!("-{index}")).unwrap_or_default();
+        let node = if self.has_own_tmp { String::new() } else { format!(".{}", self.node) };
+        self.tmp().join(format!("pbs.{}{index}.{number}{node}", job.sequence))
     }
 }

@@ -119,6 +119,7 @@ impl Supervisor {
         // With the last two blocked, a failed write is an error and not our death.
         SigSet::from_iter([Signal::SIGCHLD, Signal::SIGPIPE, Signal::SIGXFSZ]).thread_set_mask()?;
         let site = Arc::new(Site::load(Path::new(run_dir))?);
+        site.cgroups.leave_the_mom().context("cannot move to the unit for jobs")?;
         let _ = fs::remove_file(site.door(slot));
         let door = UnixListener::bind(site.door(slot)).context("cannot listen for calls")?;
         door.set_nonblocking(true)?;

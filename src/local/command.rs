@@ -17,9 +17,13 @@ use nix::{
     },
     unistd::alarm,
 };
-use qorum_common::config::SOCKET_VARIABLE;
+use qorum_common::config::{DEFAULT_SERVER_VARIABLE, PBS_CONF_FILE, SERVER_VARIABLE, SOCKET_VARIABLE};
 
-use super::{keeper::Keeper, layout, process, run_folder::RunFolder};
+use super::{
+    keeper::Keeper,
+    layout, process,
+    run_folder::{LOGIN, RunFolder},
+};
 
 /// How long the command has to end after SIGTERM or SIGHUP.
 const GRACE_SECONDS: u32 = 2;
@@ -30,8 +34,13 @@ const NOT_FOUND: u8 = 127;
 const KILLED_BY: i32 = 128;
 
 /// Returns when the command ends, or the keeper does.
-pub fn run(words: &[OsString], run_folder: &RunFolder, keeper: &mut Keeper) -> Result<ExitCode> {
-    let mut command = prepare(words, run_folder)?;
+pub fn run(
+    words: &[OsString],
+    run_folder: &RunFolder,
+    server: &str,
+    keeper: &mut Keeper,
+) -> Result<ExitCode> {
+    let mut command = prepare(words, run_folder, server)?;
     let hangup = (!process::is_ignored(SIGHUP)?).then_some(SIGHUP);
     let signals = process::receive([SIGCHLD, SIGINT, SIGQUIT, SIGTERM, SIGALRM].into_iter().chain(hangup))?;
     let child = match process::spawn_dependent(&mut command) {
@@ -68,11 +77,13 @@ pub fn run(words: &[OsString], run_folder: &RunFolder, keeper: &mut Keeper) -> R
     }
 }
 
-fn prepare(words: &[OsString], run_folder: &RunFolder) -> Result<Command> {
+fn prepare(words: &[OsString], run_folder: &RunFolder, server: &str) -> Result<Command> {
     let mut command = Command::new(words.first().cloned().map_or_else(shell, Ok)?);
     let mut path = run_folder.commands().into_os_string();
     path.extend([":".into(), variable("PATH").unwrap_or_else(|| DEFAULT_PATH.into())]);
     command.args(words.iter().skip(1)).env("PATH", path).env(SOCKET_VARIABLE, run_folder.socket());
+    command.env(SERVER_VARIABLE, server).env_remove(DEFAULT_SERVER_VARIABLE);
+    command.env("PBS_CONF_FILE", run_folder.of_daemon(LOGIN).join(PBS_CONF_FILE));
     Ok(command)
 }
 

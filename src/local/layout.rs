@@ -100,7 +100,7 @@ pub fn prepare(shape: &Shape, run_folder: &RunFolder) -> Result<(Vec<Daemon>, Cl
             administrators: administrators.clone(),
             ..ServerConfig::default()
         });
-        let mut node = NodeConfig::default();
+        let mut node = NodeConfig { commands_dir: Some(run_folder.commands()), ..NodeConfig::default() };
         if kind == Kind::Mom {
             let port = reserve_port().context("cannot reserve a port on 127.0.0.1")?;
             node = NodeConfig {

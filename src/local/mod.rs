@@ -71,7 +71,7 @@ pub fn run(options: &Options) -> Result<ExitCode> {
     // A keeper that ends by itself has said why, and `stop` reports any other end.
     let mut keeper = Keeper::start()?;
     let outcome = match readiness::wait(&mut keeper, &options.shape) {
-        Ok(Some(run_folder)) => command::run(&options.command, &run_folder, &mut keeper),
+        Ok(Some((run_folder, server))) => command::run(&options.command, &run_folder, &server, &mut keeper),
         Ok(None) => Ok(ExitCode::FAILURE),
         Err(error) => Err(error),
     };

@@ -8,23 +8,26 @@ use std::{
 use anyhow::{Result, ensure};
 use qorum_common::attribute::{Attributes, Object, node};
 use qorum_common::connection::Connection;
-use qorum_proto::{Query, Row, request::Body};
+use qorum_proto::{Query, Reply, Row, request::Body};
 
 use super::{Shape, keeper::Keeper, run_folder::RunFolder};
 
 const PATIENCE: Duration = Duration::from_secs(120);
 const PAUSE: Duration = Duration::from_millis(2);
 
-/// None if the keeper gave up.
-pub fn wait(keeper: &mut Keeper, shape: &Shape) -> Result<Option<RunFolder>> {
+/// With the server's name. None if the keeper gave up.
+pub fn wait(keeper: &mut Keeper, shape: &Shape) -> Result<Option<(RunFolder, String)>> {
     let Some(run_folder) = keeper.run_folder.clone() else { return Ok(None) };
     let connection = Connection::at(run_folder.socket());
     let give_up_at = Instant::now() + PATIENCE;
     // A keeper that gives up removes the socket, which ends a call in progress.
     while !keeper.has_ended()? {
-        let Err(reason) = check(&connection, shape) else {
-            keeper.announce_ready()?;
-            return Ok(Some(run_folder));
+        let reason = match check(&connection, shape) {
+            Ok(server) => {
+                keeper.announce_ready()?;
+                return Ok(Some((run_folder, server)));
+            }
+            Err(reason) => reason,
         };
         ensure!(Instant::now() < give_up_at, "the cluster is not ready after {PATIENCE:?}: {reason}");
         thread::sleep(PAUSE);
@@ -33,13 +36,13 @@ pub fn wait(keeper: &mut Keeper, shape: &Shape) -> Result<Option<RunFolder>> {
 }
 
 /// An earlier start in the same folder may have had more nodes. Those stay down.
-fn check(connection: &Connection, shape: &Shape) -> Result<()> {
+fn check(connection: &Connection, shape: &Shape) -> Result<String> {
     let query = Query { object: Object::Node.into(), fields: vec![node::STATE.0.into()], ..Query::default() };
-    let nodes = connection.ask(Body::Query(query))?.rows;
+    let Reply { rows: nodes, server, .. } = connection.ask(Body::Query(query))?;
     for name in shape.node_names() {
         ensure!(nodes.iter().any(|node| node.name == name && is_up(node)), "{name} is not up");
     }
-    Ok(())
+    Ok(server)
 }
 
 fn is_up(node: &Row) -> bool {

@@ -6,7 +6,7 @@ mod control;
 mod founding;
 mod joining;
 mod peer;
-mod status;
+pub mod status;
 mod viewing;
 
 use std::{
@@ -214,11 +214,11 @@ fn host_name(text: &str) -> Result<String, BadValue> {
 }
 
 /// Not `println`, which panics on a closed pipe.
-fn say(text: impl std::fmt::Display) -> Result<()> {
+pub fn say(text: impl std::fmt::Display) -> Result<()> {
     Ok(writeln!(io::stdout(), "{text}")?)
 }
 
-fn local_time(seconds: i64) -> String {
+pub fn local_time(seconds: i64) -> String {
     let time = jiff::Timestamp::from_second(seconds).unwrap_or_default();
     time.to_zoned_datetime(jiff::tz::TimeZone::system()).strftime("%Y-%m-%d %H:%M:%S %Z").to_string()
 }

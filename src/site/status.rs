@@ -63,7 +63,7 @@ fn certificate_expiry(status: &ClusterStatus, member: &Member) -> Option<i64> {
 }
 
 /// How many more voters could fail with a majority left.
-fn spare_voters(status: &ClusterStatus) -> usize {
+pub fn spare_voters(status: &ClusterStatus) -> usize {
     let voters = members(status).filter(|(member, _)| member.suffrage() == Suffrage::Voter);
     voters.clone().filter(|(_, report)| report.answering).count().saturating_sub(voters.count() / 2 + 1)
 }
@@ -80,7 +80,7 @@ pub fn failover(status: &ClusterStatus) -> String {
     }
 }
 
-fn troubles(status: &ClusterStatus) -> Vec<String> {
+pub fn troubles(status: &ClusterStatus) -> Vec<String> {
     let mut troubles = Vec::new();
     if leader(status).is_none() {
         troubles.push("no server leads: that takes a majority of them".into());
@@ -175,6 +175,6 @@ fn as_text(status: &ClusterStatus) -> String {
     lines.join("\n")
 }
 
-fn free_space(bytes: u64) -> String {
+pub fn free_space(bytes: u64) -> String {
     if bytes >= 10 << 30 { format!("{}gb", bytes >> 30) } else { format!("{}mb", bytes >> 20) }
 }

@@ -22,6 +22,8 @@ const FULL_BYTES: usize = 64 << 10;
 #[derive(Default)]
 pub struct Output {
     buffer: Vec<u8>,
+    /// For a person. A tool needs them whole.
+    pub cuts_ids: bool,
 }
 
 impl Output {

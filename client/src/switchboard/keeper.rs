@@ -13,8 +13,8 @@ use tokio::{
 const RESTART_DELAY: Duration = Duration::from_secs(1);
 
 /// Starts it, passes it the leader's tickets, and starts it again if it dies.
-pub async fn keep(config: &Config, heads: &Heads) -> Result<Infallible> {
-    let (mut tickets, mut has_served) = (heads.tickets(), false);
+pub async fn keep(config: &Config, heads: &Heads, started: impl FnOnce()) -> Result<Infallible> {
+    let (mut tickets, mut started) = (heads.tickets(), Some(started));
     loop {
         // This path still names our own program after an upgrade has replaced the file.
         let mut command = Command::new("/proc/self/exe");
@@ -23,8 +23,11 @@ pub async fn keep(config: &Config, heads: &Heads) -> Result<Infallible> {
             Ok(mut child) => {
                 let (mut input, mut output) =
                     child.stdin.take().zip(child.stdout.take()).expect("they are piped");
-                has_served |= output.read_u8().await.is_ok();
-                ensure!(has_served, "its switchboard did not start");
+                let answer = output.read_u8().await;
+                if let Some(started) = started.take() {
+                    ensure!(answer.is_ok(), "its switchboard did not start");
+                    started();
+                }
                 let pass_tickets = async {
                     loop {
                         if let Ok(ticket) = tickets.recv().await {
@@ -37,7 +40,7 @@ pub async fn keep(config: &Config, heads: &Heads) -> Result<Infallible> {
                     () = pass_tickets => {}
                 }
             }
-            Err(error) if has_served => tracing::warn!(%error, "cannot start the switchboard"),
+            Err(error) if started.is_none() => tracing::warn!(%error, "cannot start the switchboard"),
             Err(error) => return Err(error).context("cannot start its switchboard"),
         }
         sleep(RESTART_DELAY).await;

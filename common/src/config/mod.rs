@@ -21,6 +21,11 @@ pub use viewer::ViewerConfig;
 
 /// Names the relay's socket, for commands.
 pub const SOCKET_VARIABLE: &str = "QORUM_SOCKET";
+/// These name the server for a command that names none, and the first wins. A job has only the second.
+pub const DEFAULT_SERVER_VARIABLE: &str = "PBS_DEFAULT";
+pub const SERVER_VARIABLE: &str = "PBS_SERVER";
+/// In `run_dir`, for tools that read `/etc/pbs.conf`, which the packages link to it.
+pub const PBS_CONF_FILE: &str = "pbs.conf";
 pub const SOCKET_FILE: &str = "relay.sock";
 pub const SWITCHBOARD_FILE: &str = "switchboard.sock";
 /// Names the folder of a job's node file, `RUN_DIR/jobs/SLOT`, for the commands that reach its other nodes.

@@ -100,6 +100,10 @@ fn mpirun_on_one_host() {
             assert_eq!(ran.code, Some(0), "{mpi} {select}: {}", cluster.read("out"));
             assert_says(&cluster.read("out"), "sum 6\n");
         }
+        let hybrid = "-l select=2:ncpus=2:mpiprocs=1 -l place=scatter";
+        let submit = format!("{} qsub -W block=true -j oe -o out {hybrid}", as_user("alice"));
+        cluster.ok(&format!("echo 'mpirun.{mpi} echo a rank' | {submit}"));
+        assert_eq!(cluster.read("out"), "a rank\na rank\n", "{mpi}");
     }
 }
 

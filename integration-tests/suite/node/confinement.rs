@@ -172,3 +172,14 @@ fn slow_cgroup_v2_without_some_controllers_says_so_once_and_enforces_the_rest() 
     judge_gpus(&found);
     assert_eq!(found["warnings"], "1");
 }
+
+#[test]
+#[ignore = "needs root"]
+fn the_variables_that_mpich_copies_from_the_first_node_hold_on_the_others() {
+    let site = Site::with(&[]);
+    for node in ["node1", "node2"] {
+        site.add_with(node, &format!("gpus = [{{ uuid = 'GPU-{node}', devices = [] }}]"));
+    }
+    let script = "pbsdsh -- sh -c 'echo $CUDA_VISIBLE_DEVICES ${TMPDIR##*/}'";
+    assert_eq!(site.output_of("both", "-l select=2:ngpus=1", script), "0 pbs.1.1\n0 pbs.1.1");
+}

@@ -141,3 +141,19 @@ fn routing_waits_for_room_there_passes_on_what_is_refused_and_ends_a_circle() {
         near.ok("qstat -xfw; qstat -xfw @far").contains("changed servers 8 times")
     });
 }
+
+#[test]
+#[ignore = "needs root"]
+fn pbs_default_sends_what_names_no_server_to_a_peer() {
+    let pair = Pair::start(&[]);
+    assert_eq!(pair.ok("qsub -h -- /bin/true"), "1.site");
+    let far = |line| pair.ok(&format!("env PBS_DEFAULT=far {line}"));
+    assert_eq!(far("qsub -h -- /bin/true"), "1.far");
+    assert_eq!(far("qsub -h -q workq -- /bin/true"), "2.far");
+    assert_eq!(far("qselect"), "1.far\n2.far");
+    far("qdel 1");
+    assert_eq!((pair.ok("qselect"), far("qselect")), ("1.site".into(), "2.far".into()));
+    far("qdel --user alice");
+    assert_eq!((pair.ok("qselect"), far("qselect")), ("1.site".into(), String::new()));
+    assert_says(&pair.refused("env PBS_DEFAULT=far pbsnodes -a"), "PBS_DEFAULT");
+}

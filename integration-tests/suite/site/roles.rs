@@ -128,7 +128,7 @@ async fn rights(mut head: heads::Client, user: &str) -> String {
         ("revoke", order(Kind::Revoke("absent".into()))),
     ] {
         let request =
-            Request { id: fastrand::u64(..), age_seconds: 0, body: Some(body) }.encode_to_vec().into();
+            Request { id: fastrand::u64(..), body: Some(body), ..Request::default() }.encode_to_vec().into();
         let uid = if user == "root" { 0 } else { 1000 };
         let call = Forwarded { uid, user: user.into(), group: "users".into(), request, ..Default::default() };
         let answer = head.call(call).await.unwrap().into_inner().message().await.unwrap().unwrap();

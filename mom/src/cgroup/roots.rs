@@ -2,7 +2,7 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    fs, io,
+    env, fs, io,
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
 };
@@ -16,6 +16,10 @@ use crate::site::Slot;
 
 /// On v2 a cgroup cannot have both processes and limited children, so our own processes move here.
 const DAEMONS: &str = "qorum-daemons";
+/// Set by the MOM's systemd unit. It names the delegated unit beside it, in which jobs live.
+const JOBS_UNIT_VARIABLE: &str = "QORUM_JOBS_UNIT";
+/// The v1 hierarchy by which systemd knows a unit's processes.
+const SYSTEMD: &str = "name=systemd";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Controller {
@@ -43,22 +47,36 @@ pub struct Roots {
     prefix: String,
     pub(super) folders: BTreeMap<Controller, PathBuf>,
     limits_swap: bool,
+    /// Where supervisors go, so that nothing done to the MOM's unit reaches them.
+    #[serde(default)]
+    supervisors: BTreeSet<PathBuf>,
 }
 
 impl Roots {
     /// Has only what was tried and works.
     pub fn discover(config: &NodeConfig, token: &str) -> Self {
         let mut roots = Self { prefix: format!("qorum-{token}-"), ..Self::default() };
+        let unit = jobs_unit().filter(|_| config.cgroup_root.is_none());
+        if let Some(unit) = &unit {
+            let hierarchies =
+                CONTROLLERS.map(|(_, name)| Some(name)).into_iter().chain([Some(SYSTEMD), None]);
+            let homes = hierarchies.filter_map(|name| Some(locate(name, Some(unit))?.join(DAEMONS)));
+            roots.supervisors = homes.filter(|home| fs::create_dir_all(home).is_ok()).collect();
+        }
         if config.cgroups == Some(false) {
             return roots;
         }
-        let locate = |controller| locate(controller, config.cgroup_root.as_deref());
+        let locate = |controller: Option<&str>| match &unit {
+            // On v1 systemd leaves some hierarchies alone, such as cpuset.
+            Some(unit) => locate(controller, Some(unit)).or_else(|| locate(Some(controller?), None)),
+            None => locate(controller, config.cgroup_root.as_deref()),
+        };
         let v1 =
             CONTROLLERS.into_iter().filter_map(|(controller, name)| Some((controller, locate(Some(name))?)));
         roots.folders = v1.collect();
         if let Some(root) = locate(None).filter(|_| !roots.has(Controller::Memory)) {
             let root = if root.ends_with(DAEMONS) { root.with_file_name("") } else { root };
-            let enabled = enable_controllers(&root);
+            let enabled = enable_controllers(&root, unit.is_some() || config.cgroup_root.is_some());
             if roots.folders.is_empty() || enabled.contains(&Controller::Memory) {
                 roots.is_v2 = true;
                 roots.folders = enabled.into_iter().map(|controller| (controller, root.clone())).collect();
@@ -79,6 +97,11 @@ impl Roots {
             works
         });
         roots
+    }
+
+    /// For a supervisor that has just started.
+    pub fn leave_the_mom(&self) -> io::Result<()> {
+        self.supervisors.iter().try_for_each(|home| write(home, "cgroup.procs", 0))
     }
 
     pub fn has(&self, controller: Controller) -> bool {
@@ -140,6 +163,14 @@ impl Roots {
     }
 }
 
+/// Its path, as in `/proc/self/cgroup`.
+fn jobs_unit() -> Option<PathBuf> {
+    let (unit, own) = (env::var_os(JOBS_UNIT_VARIABLE)?, Process::myself().ok()?.cgroups().ok()?.0);
+    let by_systemd = own.iter().find(|group| group.controllers == [SYSTEMD]);
+    let own = by_systemd.or(own.iter().find(|group| group.hierarchy == 0))?;
+    Some(Path::new(&own.pathname).with_file_name(unit))
+}
+
 /// The folder of the configured root or else of our own cgroup, for a v1 controller or with None for v2.
 fn locate(controller: Option<&str>, configured: Option<&Path>) -> Option<PathBuf> {
     let this = Process::myself().ok()?;
@@ -159,11 +190,11 @@ fn locate(controller: Option<&str>, configured: Option<&Path>) -> Option<PathBuf
 }
 
 /// Gives the controllers that the children of a v2 cgroup have then.
-fn enable_controllers(root: &Path) -> Vec<Controller> {
+fn enable_controllers(root: &Path, is_ours: bool) -> Vec<Controller> {
     let available = fs::read_to_string(root.join("cgroup.controllers")).unwrap_or_default();
     let enable = |name: &str| write(root, "cgroup.subtree_control", format!("+{name}"));
     // Only the top of the hierarchy, which has no type, may keep its processes.
-    let is_clear = !root.join("cgroup.type").exists() || step_aside(root).is_ok();
+    let is_clear = !root.join("cgroup.type").exists() || step_aside(root, is_ours).is_ok();
     let enabled = CONTROLLERS.into_iter().filter(|(controller, name)| match controller {
         // These need no controller.
         Controller::Cpuacct | Controller::Devices => true,
@@ -172,8 +203,8 @@ fn enable_controllers(root: &Path) -> Vec<Controller> {
     enabled.map(|(controller, _)| controller).collect()
 }
 
-/// Empties a cgroup, if nothing but this program runs in it.
-fn step_aside(root: &Path) -> io::Result<()> {
+/// Empties a cgroup, if it was given to us or nothing but this program runs in it.
+fn step_aside(root: &Path, is_ours: bool) -> io::Result<()> {
     let program = |pid: &str| fs::metadata(format!("/proc/{pid}/exe")).map(|file| (file.dev(), file.ino()));
     let (own, daemons) = (program("self")?, root.join(DAEMONS));
     // Our own processes may be starting others meanwhile.
@@ -185,7 +216,7 @@ fn step_aside(root: &Path) -> io::Result<()> {
         };
         if pids.is_empty() {
             return Ok(());
-        } else if pids.iter().any(is_foreign) {
+        } else if !is_ours && pids.iter().any(is_foreign) {
             break;
         }
         fs::create_dir_all(&daemons)?;

@@ -9,7 +9,6 @@ use std::{
 };
 
 use anyhow::{Result, anyhow, bail};
-use nix::sys::statfs::{self, statfs};
 use qorum_common::{
     connection::Connection,
     job_id::names_server,
@@ -32,21 +31,6 @@ pub fn shown(place: &HostPath) -> String {
     if place.host.is_empty() { path.to_string() } else { format!("{}:{path}", place.host) }
 }
 
-/// Whether a path, or the nearest folder above it that exists, is on a file system that no other host can have.
-fn is_on_own_disk(path: &Path) -> bool {
-    const ZFS: i64 = 0x2fc1_2fc1;
-    let own = [
-        statfs::EXT4_SUPER_MAGIC,
-        statfs::XFS_SUPER_MAGIC,
-        statfs::BTRFS_SUPER_MAGIC,
-        statfs::TMPFS_MAGIC,
-        statfs::OVERLAYFS_SUPER_MAGIC,
-        statfs::F2FS_SUPER_MAGIC,
-    ];
-    let kind = path.ancestors().find_map(|path| statfs(path).ok()).map(|found| found.filesystem_type());
-    kind.is_none_or(|kind| own.contains(&kind) || kind == statfs::FsType(ZFS as _))
-}
-
 impl Supervisor {
     /// The path on this node, if it is the one that was meant.
     pub(super) fn near(&mut self, job: &mut Job, place: &HostPath) -> Result<Option<PathBuf>> {
@@ -56,7 +40,7 @@ impl Supervisor {
             Some(shared) => shared.iter().any(|prefix| path.starts_with(prefix)),
             None if path.starts_with(USUAL_SHARED_PATH) => {
                 let path = path.clone();
-                !self.as_owner(job, move |_| is_on_own_disk(&path))?
+                !self.as_owner(job, move |_| crate::disk::is_on_own_disk(&path))?
             }
             None => false,
         };

@@ -3,17 +3,18 @@
 use std::{borrow::Cow, collections::BTreeMap, ffi::CString, ffi::NulError, path::Path};
 
 use qorum_common::{
-    config::{JOB_FOLDER_VARIABLE, SOCKET_VARIABLE},
+    config::{DEFAULT_SERVER_VARIABLE, JOB_FOLDER_VARIABLE, SERVER_VARIABLE, SOCKET_VARIABLE},
     environment,
 };
 use qorum_proto::scratch::Kind;
 
 use super::{command_line::bytes, job::Job};
-use crate::site::Site;
+use crate::{cgroup::Controller, site::Site};
 
 const DEFAULT_PATH: &[u8] = b"/usr/local/bin:/usr/bin:/bin";
 /// `qsub -V` submits these from another job or a workstation, and they would mislead here.
-const NEVER_INHERITED: [&[u8]; 9] = [
+const NEVER_INHERITED: [&[u8]; 10] = [
+    DEFAULT_SERVER_VARIABLE.as_bytes(),
     b"PBS_ARRAYID",
     b"PBS_ARRAY_ID",
     b"PBS_ARRAY_INDEX",
@@ -28,6 +29,16 @@ const NEVER_INHERITED: [&[u8]; 9] = [
 const LAUNCHER_PROGRAMS: [&str; 4] =
     ["OMPI_MCA_plm_rsh_agent", "PRTE_MCA_plm_ssh_agent", "HYDRA_LAUNCHER_EXEC", "I_MPI_HYDRA_BOOTSTRAP_EXEC"];
 const LAUNCHER_KINDS: [&str; 2] = ["HYDRA_LAUNCHER", "I_MPI_HYDRA_BOOTSTRAP"];
+
+/// MPICH gives every rank the first node's variables. Where the other GPUs are denied, a job's own are
+/// numbered from 0 on each node.
+fn visible_gpus(site: &Site, job: &Job) -> String {
+    let by_number = !job.launch.addresses.is_empty() && site.cgroups.has(Controller::Devices);
+    let name = |(number, at): (usize, &usize)| {
+        if by_number { number.to_string() } else { site.gpus[*at].uuid.clone() }
+    };
+    job.gpus.iter().enumerate().map(name).collect::<Vec<_>>().join(",")
+}
 
 pub struct Variables<'a>(BTreeMap<&'a [u8], Cow<'a, [u8]>>);
 
@@ -50,6 +61,7 @@ impl<'a> Variables<'a> {
         variables.set("ENVIRONMENT", if is_interactive { "INTERACTIVE" } else { "BATCH" }.as_bytes());
         variables
             .set("PBS_ENVIRONMENT", if is_interactive { "PBS_INTERACTIVE" } else { "PBS_BATCH" }.as_bytes());
+        variables.set(SERVER_VARIABLE, job.launch.job.split_once('.').unwrap_or_default().1.as_bytes());
         variables.set("PBS_NODENUM", &b"0"[..]);
         variables.set("PBS_TASKNUM", &b"1"[..]);
         variables.set("PBS_JOBDIR", bytes(&job.jobdir));
@@ -57,7 +69,7 @@ impl<'a> Variables<'a> {
         variables.set(JOB_FOLDER_VARIABLE, bytes(nodefile.parent().unwrap_or(nodefile)).to_vec());
         variables.set("TMPDIR", bytes(&job.tmpdir));
         variables.set(SOCKET_VARIABLE, bytes(&site.job_socket()).to_vec());
-        let gpus = job.gpus.iter().map(|at| site.gpus[*at].uuid.as_str()).collect::<Vec<_>>().join(",");
+        let gpus = visible_gpus(site, job);
         for name in ["CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES"] {
             match gpus.is_empty() && job.share.ngpus > 0 {
                 // The node could not tell its GPUs apart, so hiding them all would be wrong too.
@@ -85,6 +97,8 @@ impl<'a> Variables<'a> {
         LAUNCHER_PROGRAMS.into_iter().for_each(|name| self.set(name, bytes(&remote_shell).to_vec()));
         LAUNCHER_KINDS.into_iter().for_each(|name| self.set(name, &b"rsh"[..]));
         self.set("OMPI_MCA_orte_default_hostfile", bytes(nodefile).to_vec());
+        // Open MPI would give a node that is listed once a rank for each of its cores.
+        self.set("OMPI_MCA_orte_set_default_slots", &b"1"[..]);
         // Open MPI would bind the ranks of every such job to the machine's first cores.
         if job.cpus.is_empty() || job.needs_affinity {
             self.set("OMPI_MCA_hwloc_base_binding_policy", &b"none"[..]);

@@ -355,7 +355,7 @@ impl<R: LogReader, T> Head<R, T> {
             leader: self.driver.leader().unwrap_or(0),
             answered_by: self.group.me,
             members: members.collect(),
-            certificates: Vec::new(),
+            ..ClusterStatus::default()
         }
     }
 }

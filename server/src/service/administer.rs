@@ -51,6 +51,7 @@ impl Service {
                 });
             }
         }
+        status.time_millis = clock::now_millis();
         Ok(Reply { status: Some(status), ..Reply::default() })
     }
 

@@ -20,7 +20,7 @@ use tokio::{sync::mpsc, time};
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::Status;
 
-use super::{Service, Streamed, bounds::within_limits, forwarding};
+use super::{Service, Streamed, addressing, bounds::within_limits};
 use crate::{
     digest,
     head::{Input, Standing, Unavailable},
@@ -68,11 +68,19 @@ impl Service {
                     "a peer may only submit and change jobs, and make listings",
                 ));
             }
-            Some(body) if forwarding::names_another(body, &self.handle.name) => {
-                return match request.body.take().map(within_limits).transpose() {
-                    Ok(body) => self.forward(caller, Request { body, ..request }).await,
-                    Err(refusal) => Ok(self.only(Reply { refusals: vec![refusal], ..Reply::default() })),
-                };
+            Some(body) if addressing::names_another(body, &request.default_server, &self.handle.name) => {
+                let state = &self.handle.read().await?.state;
+                let address = |body| addressing::address(body, &request.default_server, state, &caller.host);
+                match request.body.take().map(|body| within_limits(body).and_then(address)).transpose() {
+                    Ok(body) => request.body = body,
+                    Err(refusal) => {
+                        return Ok(self.only(Reply { refusals: vec![refusal], ..Reply::default() }));
+                    }
+                }
+                if request.body.as_ref().is_some_and(|body| addressing::names_another(body, "", state.name()))
+                {
+                    return self.forward(caller, request).await;
+                }
             }
             _ => {}
         }

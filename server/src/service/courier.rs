@@ -111,7 +111,7 @@ impl Service {
         };
         let number = waybill.number;
         let body = Some(Body::Arrival(Arrival { waybill: Some(waybill), submit: Some(submit) }));
-        let request = Request { id: random(), age_seconds: 0, body }.encode_to_vec().into();
+        let request = Request { id: random(), body, ..Request::default() }.encode_to_vec().into();
         let (user, group) = (job.class.user.to_string(), job.class.group.to_string());
         let answer = async {
             let call = Forwarded { uid: u32::from(user != "root"), user, group, groups, request };

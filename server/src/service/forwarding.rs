@@ -3,43 +3,18 @@
 use std::sync::Arc;
 
 use prost::Message;
-use qorum_common::{
-    depend, error,
-    job_id::{JobRef, names_server},
-    unquoted,
-};
+use qorum_common::{depend, error, unquoted};
 use qorum_proto::{
-    Caller, ChangeJobs, EncodedReply, Forwarded, Object, Peer, Query, Reply, Request, job_action::Kind,
-    request::Body,
+    Caller, ChangeJobs, EncodedReply, Forwarded, Peer, Query, Reply, Request, job_action::Kind, request::Body,
 };
 use qorum_state::Peers;
 use tokio::sync::mpsc;
 use tokio_stream::{StreamExt, wrappers::ReceiverStream};
 use tonic::{Code, Status};
 
-use super::{Service, Streamed, call::Replies};
+use super::{Service, Streamed, addressing::servers, call::Replies};
 
 const MOST_PARTS: usize = 256;
-
-/// The server that each of a request's operands names, which is empty if it names none.
-fn servers(body: &Body) -> impl Iterator<Item = &str> {
-    let (object, operands) = match body {
-        Body::Submit(submit) => (Object::Queue, std::slice::from_ref(&submit.destination)),
-        Body::ChangeJobs(change) => (Object::Job, &change.jobs[..]),
-        Body::Query(query) => (query.object(), &query.operands[..]),
-        _ => (Object::Server, &[][..]),
-    };
-    operands.iter().map(move |operand| match object {
-        Object::Job if operand.starts_with(|first: char| first.is_ascii_digit()) => JobRef::parse(operand)
-            .map_or("", |job| if job.at_server.is_empty() { job.server } else { job.at_server }),
-        Object::Server => operand.trim_start_matches('@'),
-        _ => operand.split_once('@').map_or("", |(_, server)| server),
-    })
-}
-
-pub fn names_another(body: &Body, own: &str) -> bool {
-    servers(body).any(|server| !names_server(server, own))
-}
 
 /// A job that a request names beside its operands, with no server. A peer would take it for one of its own.
 fn bare_id(body: &Body) -> Option<String> {
@@ -97,7 +72,7 @@ impl Service {
         request: Request,
     ) -> Result<Streamed<EncodedReply>, Status> {
         let view = self.handle.read().await?;
-        let Request { id, age_seconds, body } = request;
+        let Request { id, age_seconds, body, .. } = request;
         let parts = parts(body.expect("it names a server"), &view.state.peers);
         let too_many = || {
             error::INVALID_REQUEST
@@ -122,6 +97,7 @@ impl Service {
                         id: id.wrapping_add(part.first.into()),
                         age_seconds,
                         body: Some(part.body),
+                        ..Request::default()
                     };
                     service.serve_part(part.peer, &caller, request, &mut rest, &replies).await?;
                     for refusal in rest.refusals[known..].iter_mut().filter(|_| !is_whole) {

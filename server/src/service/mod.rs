@@ -2,6 +2,7 @@
 //! call then checks the role in that certificate.
 
 mod accounts;
+mod addressing;
 mod administer;
 mod bounds;
 mod call;

@@ -6,7 +6,10 @@ mod options;
 mod plain;
 mod summary;
 
-use std::ffi::OsString;
+use std::{
+    ffi::OsString,
+    io::{self, IsTerminal},
+};
 
 use qorum_common::{error, job_id::JobRef};
 use qorum_proto::{Object, Query, Refusal, Reply, Row};
@@ -55,7 +58,9 @@ Examples:
 
 pub fn run(words: Vec<OsString>, console: &mut Console) -> Result<(), Failure> {
     let (options, operands) = Options::parse(words)?;
+    console.out.cuts_ids = io::stdout().is_terminal();
     let mut listing = Listing {
+        names_jobs: operands.iter().any(|operand| JobRef::parse(operand).is_ok()),
         details: Details::new(options.query.object(), options.format.clone(), !options.wide),
         options,
         rows: 0,
@@ -74,6 +79,8 @@ pub fn run(words: Vec<OsString>, console: &mut Console) -> Result<(), Failure> {
 struct Listing {
     options: Options,
     details: Details,
+    /// Tools that poll their jobs take every line but the header for one, so the server's comment is left out.
+    names_jobs: bool,
     rows: usize,
     totals: summary::Totals,
     /// Known once the server has answered.
@@ -111,7 +118,8 @@ impl Listing {
     fn row(&mut self, out: &mut Output, reply: &Reply, row: &Row) {
         let (view, server) = (&self.options.view, reply.server.as_str());
         if self.rows == 0 {
-            let comment = Some(&reply.server_comment[..]).filter(|comment| !comment.is_empty());
+            let comment =
+                Some(&reply.server_comment[..]).filter(|comment| !comment.is_empty() && !self.names_jobs);
             match view {
                 View::Full => {}
                 View::Plain(plain) => plain.header(out, comment),

@@ -90,7 +90,7 @@ impl<'a> Job<'a> {
 pub fn push_id(out: &mut Output, id: &[u8], width: usize, wide: bool) {
     let number = before(id, b'.').len();
     let fits = id.len() <= width;
-    if wide || fits {
+    if wide || fits || !out.cuts_ids {
         out.left(id, width, Excess::Kept);
     } else {
         out.left(id, width.max(number + ".*".len()), Excess::Marked);
@@ -167,6 +167,7 @@ mod tests {
             (job::QUEUE, "", "workq"),
         ];
         let mut out = Output::default();
+        out.cuts_ids = true;
         plain.row(&mut out, &row(id, &[&job, more].concat()));
         out.text().to_owned()
     }
