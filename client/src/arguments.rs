@@ -115,10 +115,10 @@ impl Arguments {
         self.long_value(name).map(parse).transpose().map_err(|why| Failure::illegal_long_value(name, why))
     }
 
-    /// All the operands, for commands whose operands are names.
+    /// All the operands, for commands whose operands are names. Tools leave `qsub`'s line end on an id.
     pub fn take_names(&mut self) -> Vec<String> {
         let operands = self.operands.drain(..).chain(self.after_dashes.take().unwrap_or_default());
-        operands.map(|name| name.into_string().unwrap_or_else(|name| name.display().to_string())).collect()
+        operands.map(|name| name.to_string_lossy().trim_ascii().to_owned()).collect()
     }
 
     pub fn take_command(&mut self) -> Vec<Bytes> {

@@ -82,7 +82,7 @@ pub fn parse(text: &str) -> Result<Dependencies<'_>, BadValue> {
             bad("give after, afterok, afternotok, afterany, the same with before, on or runone")
         })?;
         operands.peek().ok_or_else(|| bad("name its jobs, as in afterok:12:13"))?;
-        for (_, named) in operands {
+        for named in operands.map(|(_, named)| named.trim_ascii()) {
             if named.contains("][") {
                 let advice = "wait for the whole array, or name subjobs as in 12[1-5]";
                 return Err(BadValue(format!("the count in {} is not supported: {advice}", quoted(named))));

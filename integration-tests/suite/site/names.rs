@@ -57,3 +57,13 @@ fn a_tool_that_polls_gets_whole_ids_and_no_notice() {
     assert_eq!(site.ok("qstat -a | tail -n 1 | cut -d ' ' -f 1"), id);
     assert_eq!(site.ok("qstat | sed -n 1p"), "Notice");
 }
+
+#[test]
+fn an_id_may_keep_its_line_end_and_a_submitted_path_outlasts_the_profile() {
+    let site = Site::with(&["node1"]);
+    site.ok("qsub -h -- /bin/true");
+    let after = site.ok(r"qstat $'1.site\n' >/dev/null && qsub -W depend=afterany:$'1.site\n' -- /bin/true && qdel $' 1.site\r\n'");
+    site.await_state(&after, "F");
+    site.ok("mkdir tools && printf '#!/bin/sh\\necho found' >tools/tool && chmod +x tools/tool");
+    assert_eq!(site.output_of("job", "-v PATH=$PWD/tools:/usr/bin:/bin", "tool"), "found");
+}

@@ -12,6 +12,8 @@ use qorum_common::job_id::names_server as names_host;
 
 /// How much of a `#!` line the kernel reads.
 const INTERPRETER_LINE_BYTES: usize = 255;
+/// The kernel allows an argument twice as much.
+const RESTORING_BYTES: usize = 64 << 10;
 /// A C shell is a login shell only when it has no arguments, and then it warns that it has no terminal.
 const CSH_LOGIN: &str = "if (-r /etc/csh.login) source /etc/csh.login\nif (-r ~/.login) source ~/.login\n";
 
@@ -56,7 +58,7 @@ impl CommandLine {
         let plain =
             || Self { candidates: vec![bytes(shell).to_vec()], arguments: vec![[b"-", name].concat()] };
         commands_dir
-            .and_then(|_| Self::after_profile(shell, commands_dir, &[bytes(shell)]))
+            .and_then(|_| Self::after_profile(shell, b"", commands_dir, &[bytes(shell)]))
             .unwrap_or_else(plain)
     }
 
@@ -75,24 +77,34 @@ impl CommandLine {
 
     /// The shell reads its profile, then becomes the script's interpreter. The script itself is never
     /// executed, so its folder may be mounted `noexec`.
-    pub fn for_script(shell: &Path, script: &[u8], script_path: &Path, commands_dir: Option<&Path>) -> Self {
+    pub fn for_script(
+        shell: &Path,
+        script: &[u8],
+        script_path: &Path,
+        submitted_path: &[u8],
+        commands_dir: Option<&Path>,
+    ) -> Self {
         let words = [interpreter(script).unwrap_or(vec![bytes(shell)]), vec![bytes(script_path)]].concat();
-        Self::after_profile(shell, commands_dir, &words).unwrap_or_else(|| Self {
+        Self::after_profile(shell, submitted_path, commands_dir, &words).unwrap_or_else(|| Self {
             candidates: vec![bytes(shell).to_vec()],
             arguments: [shell, script_path].map(|path| bytes(path).into()).into(),
         })
     }
 
     /// None for what is not a shell, such as Python or `nologin`.
-    fn after_profile(shell: &Path, commands_dir: Option<&Path>, words: &[&[u8]]) -> Option<Self> {
+    fn after_profile(
+        shell: &Path,
+        submitted_path: &[u8],
+        commands_dir: Option<&Path>,
+        words: &[&[u8]],
+    ) -> Option<Self> {
         let name = shell.file_name().map_or(&[][..], OsStrExt::as_bytes);
-        let (prelude, before_folder, after_folder) = match name {
-            b"fish" => ("", "set -gx PATH ", " $PATH\n"),
-            _ if name.contains_str("csh") => (CSH_LOGIN, "setenv PATH ", ":\"${PATH}\"\n"),
-            _ if name.contains_str("sh") => ("", "PATH=", ":\"$PATH\"; export PATH\n"),
+        let (mut command, before_folder, after_folder) = match name {
+            b"fish" => (Vec::new(), "set -gx PATH ", " $PATH\n"),
+            _ if name.contains_str("csh") => (CSH_LOGIN.into(), "setenv PATH ", ":\"${PATH}\"\n"),
+            _ if name.contains_str("sh") => (restoring(submitted_path), "PATH=", ":\"$PATH\"; export PATH\n"),
             _ => return None,
         };
-        let mut command = prelude.as_bytes().to_vec();
         if let Some(folder) = commands_dir {
             command.extend(
                 [before_folder.as_bytes(), &escaped(bytes(folder)), after_folder.as_bytes()].concat(),
@@ -106,6 +118,24 @@ impl CommandLine {
         let arguments = vec![[b"-", name].concat(), b"-c".to_vec(), command];
         Some(Self { candidates: vec![bytes(shell).to_vec()], arguments })
     }
+}
+
+/// Debian's profile replaces PATH, which would undo `qsub -V`. These lines put back the folders that it dropped.
+fn restoring(submitted_path: &[u8]) -> Vec<u8> {
+    let folders = submitted_path.rsplit_str(":").filter(|folder| !folder.is_empty());
+    let line = |folder| {
+        [
+            b"case :$PATH: in *:",
+            &escaped(folder)[..],
+            b":*) ;; *) PATH=",
+            &escaped(folder),
+            b":$PATH;; esac\n",
+        ]
+        .concat()
+    };
+    Some(folders.flat_map(line).collect::<Vec<_>>())
+        .filter(|lines| lines.len() <= RESTORING_BYTES)
+        .unwrap_or_default()
 }
 
 /// The program on a `#!` line, and the rest of the line as its one argument.
@@ -129,6 +159,8 @@ fn escaped(word: &[u8]) -> Vec<u8> {
 mod tests {
     use std::{fs, os::unix::process::CommandExt, process::Command};
 
+    use bstr::ByteVec;
+
     use super::*;
 
     fn text(words: &[impl AsRef<[u8]>]) -> Vec<String> {
@@ -138,7 +170,8 @@ mod tests {
     fn script_arguments(shell: &str, script: &str, commands_dir: Option<&str>) -> Vec<String> {
         let (shell, commands_dir) = (Path::new(shell), commands_dir.map(Path::new));
         text(
-            &CommandLine::for_script(shell, script.as_bytes(), Path::new("/run/job"), commands_dir).arguments,
+            &CommandLine::for_script(shell, script.as_bytes(), Path::new("/run/job"), b"", commands_dir)
+                .arguments,
         )
     }
 
@@ -176,7 +209,7 @@ mod tests {
         let optional = ["/bin/bash", "/bin/tcsh"].into_iter().filter(|shell| Path::new(shell).exists());
         for shell in optional.chain(["/bin/sh"]) {
             let line =
-                CommandLine::for_script(Path::new(shell), contents.as_bytes(), &script, Some(commands));
+                CommandLine::for_script(Path::new(shell), contents.as_bytes(), &script, b"", Some(commands));
             let arguments = text(&line.arguments);
             let mut command = Command::new(shell);
             command.arg0(&arguments[0]).args(&arguments[1..]).env_clear().env("HOME", home.path());
@@ -184,6 +217,16 @@ mod tests {
             let expected = format!("{}:/from/profile", commands.display());
             assert_eq!(output.lines().last(), Some(expected.as_str()), "{shell}");
         }
+    }
+
+    #[test]
+    fn the_submitted_folders_that_a_profile_drops_come_back_in_their_order() {
+        let lines = restoring(b"/venv/bin::/kept:/a b*$c").into_string().unwrap();
+        let ran = Command::new("/bin/sh")
+            .arg("-c")
+            .arg(format!("PATH=/new:/kept\n{lines}printf %s \"$PATH\""))
+            .output();
+        assert_eq!(ran.unwrap().stdout.to_str_lossy(), "/venv/bin:/a b*$c:/new:/kept");
     }
 
     #[test]

@@ -2,7 +2,7 @@
 
 use std::{
     os::unix::net::UnixStream,
-    path::{Path, PathBuf},
+    path::PathBuf,
     sync::{Arc, mpsc::TryRecvError},
     thread,
     time::Duration,

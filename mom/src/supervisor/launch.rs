@@ -147,7 +147,10 @@ impl Supervisor {
             (self.site.config.commands_dir.as_deref(), program.arguments.is_empty());
         let command = if is_script {
             self.folder.place_script(&program.script, &job.account.owner)?;
-            CommandLine::for_script(&job.shell, &program.script, &self.folder.script, commands_dir)
+            let path =
+                qorum_common::environment::variables(&job.submitted).find(|(name, _)| *name == b"PATH");
+            let path = path.unwrap_or_default().1;
+            CommandLine::for_script(&job.shell, &program.script, &self.folder.script, path, commands_dir)
         } else {
             commands_dir.into_iter().for_each(|folder| variables.put_first_on_path(folder));
             CommandLine::for_program(&program.arguments, variables.path())

@@ -145,10 +145,9 @@ pub async fn users(visit: Visit, Asked(query): Asked<UserQuery>) -> Response {
         let (ledger, shares) = (sight.ledger(true)?, sight.shares(visitor));
         let mut users = crate::users::sum(&ledger.read().expect("no holder panics"), visitor, &shares, since);
         users.retain(|user| words.are_in(&[&user.name]));
-        let total = users.len();
         let compare =
             |a: &User, b: &User| a.key(key).total_cmp(&b.key(key)).then_with(|| a.name.cmp(&b.name));
-        let users = page.of_sorted(users, query.order.unwrap_or_default(), compare);
+        let (total, users) = page.of_sorted(users, query.order.unwrap_or_default(), compare);
         Ok(match query.format.unwrap_or_default() {
             Format::Csv => sheet::download("users", sheet::USERS, total, &users),
             Format::Json => Json(UserPage { time: sight.time(), total, users }).into_response(),
@@ -172,9 +171,8 @@ pub async fn nodes(visit: Visit, Asked(query): Asked<NodeQuery>) -> Response {
             NodeKey::FreeMem => node.mem.free,
             NodeKey::FreeGpus => node.gpus.free,
         };
-        let total = nodes.len();
         let compare = |a: &Node, b: &Node| (key(a), &a.name).cmp(&(key(b), &b.name));
-        let nodes = page.of_sorted(nodes, query.order.unwrap_or(Order::Asc), compare);
+        let (total, nodes) = page.of_sorted(nodes, query.order.unwrap_or(Order::Asc), compare);
         Ok(match query.format.unwrap_or_default() {
             Format::Csv => sheet::download("nodes", sheet::NODES, total, &nodes),
             Format::Json => Json(NodePage { time: sight.time(), total, nodes }).into_response(),

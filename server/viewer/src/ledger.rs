@@ -11,6 +11,7 @@ use smol_str::SmolStr;
 use crate::{
     Trouble, Visitor,
     model::{Changes, Job, JobState, Scope},
+    paging::Sketch,
 };
 
 /// Past these, those that ended first give way.
@@ -19,8 +20,9 @@ pub const FINISHED_SUBJOBS: usize = 100_000;
 /// A monitor that is further behind than this many removals starts again.
 const REMOVALS: usize = 200_000;
 
-struct Row {
-    job: Arc<Job>,
+pub(crate) struct Row {
+    pub job: Arc<Job>,
+    pub sketch: Sketch,
     /// Zero for one that came from history.
     revision: u64,
 }
@@ -70,7 +72,7 @@ impl Ledger {
         };
         let end = job.state.is_finished().then_some((job.ended.unwrap_or(0), id));
         self.ends[usize::from(id.index.is_some())].extend(end);
-        shelf.insert(id, Row { job: Arc::new(job), revision });
+        shelf.insert(id, Row { sketch: Sketch::of(job.searched_texts()), job: Arc::new(job), revision });
     }
 
     pub fn get(&self, id: JobId) -> Option<&Job> {
@@ -140,14 +142,15 @@ impl Ledger {
         }
     }
 
-    pub(crate) fn jobs(&self, scope: Scope, with_subjobs: bool) -> impl Iterator<Item = (JobId, &Arc<Job>)> {
+    /// Mostly the newest first, as pages want them.
+    pub(crate) fn rows(&self, scope: Scope, with_subjobs: bool) -> impl Iterator<Item = (JobId, &Row)> {
         let shelves = [
             (scope != Scope::Finished).then_some(&self.live),
             (scope != Scope::Live).then_some(&self.finished),
             (scope != Scope::Live && with_subjobs).then_some(&self.finished_subjobs),
         ];
-        let rows = shelves.into_iter().flatten().flatten();
-        rows.filter(move |(id, _)| with_subjobs || id.index.is_none()).map(|(id, row)| (*id, &row.job))
+        let rows = shelves.into_iter().flatten().flat_map(|rows| rows.iter().rev());
+        rows.filter(move |(id, _)| with_subjobs || id.index.is_none()).map(|(id, row)| (*id, row))
     }
 
     /// A cursor is the epoch, the last revision given, and the revision at which the monitor began. Of what
@@ -273,7 +276,7 @@ mod tests {
             }
             poll(&ledger, 100);
             known.retain(|_, job| !job.state.is_finished());
-            let live = ledger.jobs(Scope::Live, true).filter(|(_, job)| job.user == "alice");
+            let live = ledger.rows(Scope::Live, true).map(|(id, row)| (id, &row.job)).filter(|(_, job)| job.user == "alice");
             prop_assert_eq!(known, live.map(|(_, job)| (job.id.clone(), Job::clone(job))).collect());
         }
     }

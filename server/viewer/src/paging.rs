@@ -1,6 +1,6 @@
 //! What the lists share: words to search for, an order and a page.
 
-use std::cmp::Ordering;
+use std::{borrow::Cow, cmp::Ordering};
 
 use crate::{
     Trouble,
@@ -8,6 +8,7 @@ use crate::{
 };
 
 const CSV_ROWS: usize = 200_000;
+const SLACK: usize = 16;
 const MOST_WORDS: usize = 16;
 const MOST_NAMES: usize = 1000;
 
@@ -38,25 +39,40 @@ impl Page {
         all.into_iter().skip(self.offset).take(self.limit).collect()
     }
 
-    /// It sorts no more than the page. No two items may compare equal, or pages could overlap.
+    /// How many there are, and the page. It sorts no more than that, and holds little more than all up to its end.
+    /// No two items may compare equal, or pages could overlap.
     pub fn of_sorted<T>(
         &self,
-        mut all: Vec<T>,
+        items: impl IntoIterator<Item = T>,
         order: Order,
         compare: impl Fn(&T, &T) -> Ordering,
-    ) -> Vec<T> {
+    ) -> (usize, Vec<T>) {
         let compare = |a: &T, b: &T| if order == Order::Asc { compare(a, b) } else { compare(b, a) };
         let end = self.offset.saturating_add(self.limit);
+        let (mut total, mut all, mut has_bound) = (0, Vec::new(), false);
+        items.into_iter().for_each(|item| {
+            total += 1;
+            // After a selection, the item just past the page's end stays in its place.
+            if has_bound && compare(&item, &all[end]).is_ge() {
+                return;
+            }
+            all.push(item);
+            if all.len() > end.saturating_add(SLACK).saturating_mul(2) {
+                all.select_nth_unstable_by(end, compare);
+                all.truncate(end + 1);
+                has_bound = true;
+            }
+        });
         if end < all.len() {
             all.select_nth_unstable_by(end, compare);
             all.truncate(end);
         }
         if self.offset >= all.len() {
-            return Vec::new();
+            return (total, Vec::new());
         }
         all.select_nth_unstable_by(self.offset, compare);
         all[self.offset..].sort_unstable_by(compare);
-        all.split_off(self.offset)
+        (total, all.split_off(self.offset))
     }
 }
 
@@ -70,8 +86,37 @@ impl Words {
         }
     }
 
+    pub fn sketch(&self) -> Sketch {
+        Sketch::of(self.0.iter().map(String::as_str))
+    }
+
     pub fn are_in(&self, texts: &[&str]) -> bool {
         self.0.iter().all(|word| texts.iter().any(|text| has(text, word)))
+    }
+}
+
+/// A bit for each three letters in some texts. It rules most rows out of a search without fetching them from memory.
+#[derive(Clone, Copy, Default)]
+pub struct Sketch([u64; 3]);
+
+impl Sketch {
+    pub fn of<'a>(texts: impl IntoIterator<Item = &'a str>) -> Self {
+        let mut sketch = Self::default();
+        for text in texts {
+            let text = if text.is_ascii() { Cow::Borrowed(text) } else { Cow::Owned(text.to_lowercase()) };
+            for letters in text.as_bytes().windows(3) {
+                let number = letters
+                    .iter()
+                    .fold(0, |number, letter| number << 8 | u32::from(letter.to_ascii_lowercase()));
+                let bit = (number.wrapping_mul(0x9e37_79b1) >> 16) as usize % (64 * sketch.0.len());
+                sketch.0[bit / 64] |= 1 << (bit % 64);
+            }
+        }
+        sketch
+    }
+
+    pub fn may_hold(&self, wanted: &Self) -> bool {
+        self.0.iter().zip(wanted.0).fold(0, |lacking, (has, wanted)| lacking | (wanted & !has)) == 0
     }
 }
 
@@ -109,11 +154,19 @@ mod tests {
         #![proptest_config(crate::seeded())]
 
         #[test]
-        fn a_page_is_that_part_of_the_whole_sorted(mut all: Vec<u8>, offset in 0..120usize, limit in 0..40usize) {
+        fn a_page_is_that_part_of_the_whole_sorted(mut all in prop::collection::vec(any::<u8>(), 0..600), offset in 0..120usize, limit in 0..40usize) {
             let page = Page { offset, limit };
             let part = page.of_sorted(all.clone(), Order::Desc, Ord::cmp);
             all.sort_by(|a, b| b.cmp(a));
-            prop_assert_eq!(part, page.of(all));
+            prop_assert_eq!(part, (all.len(), page.of(all)));
+        }
+
+        #[test]
+        fn a_sketch_rules_out_no_text_that_has_the_words(text in "[aBİåÅΣ7-]{0,12}", typed in "[AbåÅσ7 ]{0,4}", at in 0..12usize) {
+            for typed in [typed, text.chars().skip(at).take(5).collect()] {
+                let words = Words::new(Some(&typed)).unwrap();
+                prop_assert!(!words.are_in(&[&text]) || Sketch::of([&*text]).may_hold(&words.sketch()));
+            }
         }
     }
 }

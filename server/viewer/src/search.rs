@@ -18,6 +18,12 @@ impl Resources {
     }
 }
 
+impl Job {
+    pub(crate) fn searched_texts(&self) -> [&str; 5] {
+        [&self.id, &self.name, &self.user, &self.queue, &self.account]
+    }
+}
+
 fn state_named(name: &str) -> Result<JobState, Trouble> {
     JobState::deserialize(StrDeserializer::<serde::de::value::Error>::new(&name.to_lowercase())).map_err(
         |error| {
@@ -82,13 +88,13 @@ pub fn search(
             && query
                 .mark
                 .is_none_or(|mark| if mark == Mark::Wasteful { job.wastes } else { job.presses }.is_any())
-            && words.are_in(&[&job.id, &job.name, &job.user, &job.queue, &job.account])
+            && (query.q.is_none() || words.are_in(&job.searched_texts()))
     };
     let unfolds = !nodes.is_empty() || query.mark.is_some() || query.array.is_some();
-    let jobs = ledger.jobs(query.scope.unwrap_or_default(), unfolds).filter(|(id, job)| is_wanted(*id, job));
+    let (rows, sketch) = (ledger.rows(query.scope.unwrap_or_default(), unfolds), words.sketch());
+    let rows = rows.filter(|(id, row)| row.sketch.may_hold(&sketch) && is_wanted(*id, &row.job));
     let (sort, order) = (query.sort.unwrap_or_default(), query.order.unwrap_or_default());
-    let matches: Vec<_> = jobs.map(|(id, job)| (key(job, sort), id, job)).collect();
-    let total = matches.len();
-    let found = page.of_sorted(matches, order, |a, b| (a.0, a.1).cmp(&(b.0, b.1)));
+    let matches = rows.map(|(id, row)| (key(&row.job, sort), id, &row.job));
+    let (total, found) = page.of_sorted(matches, order, |a, b| (a.0, a.1).cmp(&(b.0, b.1)));
     Ok((total, found.into_iter().map(|(.., job)| Arc::clone(job)).collect()))
 }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use crate::{
     Share, Visitor,
-    ledger::Ledger,
+    ledger::{Ledger, Row},
     model::{Job, JobState, Scope, User, UserKey},
 };
 
@@ -62,7 +62,7 @@ impl User {
 
 pub fn sum(ledger: &Ledger, visitor: &Visitor, shares: &[Share], since: i64) -> Vec<User> {
     let mut users: HashMap<&str, User> = HashMap::new();
-    for (_, job) in ledger.jobs(Scope::All, true) {
+    for (_, Row { job, .. }) in ledger.rows(Scope::All, true) {
         if visitor.sees(&job.user) && job.ended.is_none_or(|ended| ended >= since) {
             users.entry(&job.user).or_default().count(job);
         }
