@@ -130,8 +130,10 @@ class Cluster:
         assert ran.returncode == 0, f"{line} gave {ran.returncode}:\n{ran.stdout}{ran.stderr}"
         return ran.stdout
 
-    def start(self, line: str, log: str = "client.log") -> subprocess.Popen[str]:
-        process = subprocess.Popen(**self._as("alice", f"exec {line} >{log} 2>&1"), stdin=subprocess.DEVNULL)
+    def start(self, line: str) -> subprocess.Popen[str]:
+        # If the suite itself runs in the background, SIGINT is ignored.
+        line = f"exec env --default-signal {line} >client.log 2>&1"
+        process = subprocess.Popen(**self._as("alice", line), stdin=subprocess.DEVNULL)
         self.background.append(process)
         return process
 

@@ -37,7 +37,7 @@ def test_six_ranks_run_on_three_nodes(cluster, mpi):
     assert (vendor, total) == ({"openmpi": "Open MPI", "mpich": "MPICH"}[mpi], 15)
     nodes = [chunk.split("/")[0] for chunk in job["exec_host"].split("+")]
     assert len(set(nodes)) == 3
-    assert [re.search(r"node\d\d", place)[0] for place, _ in places] == [node for node in nodes for _ in range(2)]
+    assert [re.search(r"/(node\d\d)/", place)[1] for place, _ in places] == [node for node in nodes for _ in range(2)]
 
 
 def test_a_threaded_program_gets_one_rank_on_each_node(cluster, mpi):

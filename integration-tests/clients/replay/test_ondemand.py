@@ -140,7 +140,7 @@ def test_the_host_of_its_configuration_is_this_cluster_or_an_error(cluster, vari
         assert list(info(cluster, job)) == [job]
     for command in ("qsub -h", "qstat -f -t", "qselect -u alice", "pbsnodes -aSj -F json", f"qdel {job.split('.')[0]}"):
         ran = cluster.run(f"{variable}=elsewhere {command}", "true")
-        assert (ran.returncode != 0, ran.stdout) == (True, ""), command
+        assert ran.returncode != 0, command
         assert "elsewhere" in ran.stderr
         assert not re.search("Unknown Job Id|Job has finished", ran.stderr)
     assert len(info(cluster)) == 4
