@@ -181,5 +181,5 @@ fn the_variables_that_mpich_copies_from_the_first_node_hold_on_the_others() {
         site.add_with(node, &format!("gpus = [{{ uuid = 'GPU-{node}', devices = [] }}]"));
     }
     let script = "pbsdsh -- sh -c 'echo $CUDA_VISIBLE_DEVICES ${TMPDIR##*/}'";
-    assert_eq!(site.output_of("both", "-l select=2:ngpus=1", script), "0 pbs.1.1\n0 pbs.1.1");
+    assert_eq!(site.output_of("both", "-v PATH -l select=2:ngpus=1", script), "0 pbs.1.1\n0 pbs.1.1");
 }

@@ -269,7 +269,7 @@ impl Store {
     /// Finished jobs and arrays in order of submission: at least those from a number on, or of one user.
     pub fn jobs(&self, user: Option<&str>, first: u64) -> impl Iterator<Item = Result<Found>> + use<> {
         let forgotten = self.unwritten().forgotten.clone();
-        let fresh = self.fresh(.., |id| id.index.is_none());
+        let fresh = self.fresh(JobId::whole(first).., |id| id.index.is_none());
         merge(fresh, archived(user.map_or_else(|| self.tables.jobs(first), |user| self.tables.jobs_of(user))))
             .filter(move |found| !found.as_ref().is_ok_and(|found| forgotten.contains(&found.id().sequence)))
     }

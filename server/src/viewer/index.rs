@@ -2,11 +2,13 @@
 
 use std::{
     collections::{BTreeSet, VecDeque},
+    iter,
     sync::{
         Arc, Mutex, RwLock,
-        atomic::{AtomicBool, AtomicI64, Ordering::Relaxed},
+        atomic::{AtomicBool, AtomicI64, AtomicU64, Ordering::Relaxed},
         mpsc,
     },
+    thread,
 };
 
 use anyhow::Result;
@@ -21,6 +23,8 @@ use crate::disk::Found;
 const IDLE_SECONDS: i64 = 3600;
 /// History goes in so many rows at a time, and searches of live jobs go on between.
 const BATCH: usize = 4096;
+/// Two threads read it, each taking so many ids at a time.
+const STRETCH: u64 = 32_768;
 
 pub struct Index {
     ledger: Arc<RwLock<Ledger>>,
@@ -151,9 +155,29 @@ impl Index {
         if self.has_history.load(Relaxed) {
             return Ok(());
         }
-        let (store, mut rows) = (&moment.sources.disk.store, Rows::new(moment));
-        let first = moment.view.state.next_sequence.saturating_sub(FINISHED_JOBS as u64);
-        let mut history = store.jobs(None, first).chain(store.latest_subjobs(FINISHED_SUBJOBS)).peekable();
+        let (store, end) = (&moment.sources.disk.store, moment.view.state.next_sequence);
+        let next = AtomicU64::new(end.saturating_sub(FINISHED_JOBS as u64));
+        let read_stretches = || {
+            let mut starts =
+                iter::repeat_with(|| next.fetch_add(STRETCH, Relaxed)).take_while(|first| *first < end);
+            starts.try_for_each(|first| {
+                let is_within = |found: &Result<Found>| {
+                    !found.as_ref().is_ok_and(|it| it.id().sequence >= first + STRETCH)
+                };
+                self.recall(moment, store.jobs(None, first).take_while(is_within))
+            })
+        };
+        thread::scope(|scope| {
+            let other = scope.spawn(read_stretches);
+            self.recall(moment, store.latest_subjobs(FINISHED_SUBJOBS))?;
+            read_stretches().and(other.join().expect("a panic ends the daemon"))
+        })?;
+        self.has_history.store(true, Relaxed);
+        Ok(())
+    }
+
+    fn recall(&self, moment: &Moment, history: impl Iterator<Item = Result<Found>>) -> Result<()> {
+        let (mut history, mut rows) = (history.peekable(), Rows::new(moment));
         while history.peek().is_some() {
             let batch = history.by_ref().take(BATCH).map(|found| found.map(|it| (it.id(), rows.of(&it))));
             let batch = batch.collect::<Result<Vec<_>>>()?;
@@ -162,7 +186,6 @@ impl Index {
             let kept = batch.into_iter().filter(|(id, _)| !forgotten.contains(&id.sequence));
             kept.for_each(|(id, job)| ledger.recall(id, job));
         }
-        self.has_history.store(true, Relaxed);
         Ok(())
     }
 }
