@@ -88,13 +88,13 @@ class Cluster:
         return outcome
 
     def status(self) -> dict[str, Any]:
-        return json.loads(self.login.attempt("qorum status --json").stdout)
+        return dict(json.loads(self.login.attempt("qorum status --json").stdout))
 
     def states(self) -> dict[str, str]:
         return {member["name"]: member["state"] for member in self.status()["members"]}
 
     def nodes(self) -> dict[str, Any]:
-        return json.loads(self.login.sh("pbsnodes -a -F json"))["nodes"]
+        return dict(json.loads(self.login.sh("pbsnodes -a -F json"))["nodes"])
 
     def submit(self, script: str, options: str = "") -> "Job":
         return Job(self, self.login.sh(f"qsub -j oe {options}", "ana", script))
@@ -118,7 +118,7 @@ class Job:
     id: str
 
     def attributes(self) -> dict[str, Any]:
-        return json.loads(self.cluster.login.sh(f"qstat -xf -F json {self.id}", "ana"))["Jobs"][self.id]
+        return dict(json.loads(self.cluster.login.sh(f"qstat -xf -F json {self.id}", "ana"))["Jobs"][self.id])
 
     def output(self) -> str:
         """Waits for it to end well after a single run, and reads its output on the login host."""
