@@ -11,7 +11,6 @@ TOIL = "python toil_workflow.py --batchSystem torque --retryCount 0 ./store"
 def toil(cluster):
     cluster.use("toil")
     cluster.copy("toil_workflow.py")
-    cluster.env["TOIL_CHECK_ENV"] = "True"
 
 
 def test_a_workflow_succeeds(cluster):
