@@ -3,7 +3,7 @@
 mod boot;
 mod connection;
 mod health;
-mod link;
+pub mod link;
 mod pool;
 mod salvage;
 

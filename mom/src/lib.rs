@@ -20,7 +20,7 @@ mod spool;
 mod supervisor;
 pub mod table;
 
-pub use agent::run;
+pub use agent::{link::Link, run};
 pub use disk::{Room, remove_tree};
 pub use equipment::Equipment;
 pub use occupants::{door_of, has_job_of};

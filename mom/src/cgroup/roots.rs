@@ -181,7 +181,12 @@ fn locate(controller: Option<&str>, configured: Option<&Path>) -> Option<PathBuf
     let path = configured.unwrap_or(Path::new(&own.pathname));
     this.mountinfo().ok()?.into_iter().rev().find_map(|mount| {
         let is_it = match controller {
-            Some(name) => mount.fs_type == "cgroup" && mount.super_options.contains_key(name),
+            Some(name) => {
+                let (key, value) =
+                    name.split_once('=').map_or((name, None), |(key, value)| (key, Some(value)));
+                mount.fs_type == "cgroup"
+                    && mount.super_options.get(key).is_some_and(|has| has.as_deref() == value)
+            }
             None => mount.fs_type == "cgroup2",
         };
         let folder = mount.mount_point.join(path.strip_prefix(&mount.root).ok()?);
