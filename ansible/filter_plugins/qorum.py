@@ -13,7 +13,7 @@ Attributes = Mapping[str, Any]
 
 def name(host: Attributes) -> str:
     """A host's name in the cluster. A role's defaults could not give this for other hosts."""
-    return host.get("qorum_name") or host["inventory_hostname"].split(".")[0]
+    return str(host.get("qorum_name") or host["inventory_hostname"].split(".")[0])
 
 
 def address(host: Attributes) -> str:
