@@ -11,7 +11,8 @@
         quiet: true
 
 - name: Remove the node
-  hosts: "{{ qorum_host | default([]) }}"
+  # --limit can skip the check above.
+  hosts: "{{ [qorum_host | default('')] | intersect(groups.qorum_nodes | default([])) }}"
   become: true
   gather_facts: false
   tasks:

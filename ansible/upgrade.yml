@@ -51,6 +51,7 @@
   become: true
   gather_facts: false
   serial: "{{ qorum_batch | default(1) }}"
+  max_fail_percentage: 0
   tasks:
     - name: Install the package
       ansible.builtin.import_role:

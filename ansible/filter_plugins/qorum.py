@@ -25,8 +25,9 @@ def repeated(items: list[str]) -> list[str]:
 
 
 def is_settled(status: Attributes) -> bool:
-    """Whether the output of `qorum status --json` lets a server be stopped."""
-    return not status["trouble"] and all(member["voter"] and not member["lag"] for member in status["members"])
+    """Whether the output of `qorum status --json` lets a server be stopped. A node that has long been off does not count."""
+    troubles = [trouble for trouble in status["trouble"] if "has not renewed its certificate" not in trouble]
+    return not troubles and all(member["voter"] and not member["lag"] for member in status["members"])
 
 
 def toml(value: Any) -> str:

@@ -143,10 +143,11 @@ impl Console {
     }
 
     /// Fails unless the name is that of this cluster's server, so that nothing meant for another is done here.
-    pub fn require_server(&self, name: &str) -> Result<(), Failure> {
+    pub fn require_server(&mut self, name: &str) -> Result<(), Failure> {
         if matches!(name, "" | "default") {
             return Ok(());
         }
+        self.connection.drop_default_server();
         let server_for = |operands| {
             self.ask(Body::Query(Query { operands, ..query(Object::Server, Some(&[])) }))
                 .map(|reply| reply.server)
@@ -159,7 +160,7 @@ impl Console {
     }
 
     /// Takes the server off each `name[@server]`. No names come back if one stands for all, as `@server` does.
-    pub fn local_names(&self, names: &[String]) -> Result<Vec<String>, Failure> {
+    pub fn local_names(&mut self, names: &[String]) -> Result<Vec<String>, Failure> {
         let mut local = Vec::new();
         let mut means_all = false;
         for typed in names {

@@ -81,7 +81,13 @@ impl Connection {
             .find_map(|name| env::var(name).ok().filter(|value| !value.trim().is_empty()))
             .unwrap_or_default();
         // Torque lists the heads of one server.
-        Self { default_server: named.split(',').next().unwrap_or_default().trim().into(), ..self }
+        let first = named.split(',').map(str::trim).find(|name| !name.is_empty());
+        Self { default_server: first.unwrap_or_default().into(), ..self }
+    }
+
+    /// For a command that has been told its server.
+    pub fn drop_default_server(&mut self) {
+        self.default_server.clear();
     }
 
     /// The socket for calls to running jobs, which is beside the relay's.

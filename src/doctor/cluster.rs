@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, thread};
 
 use nix::unistd::User;
 use qorum_common::{
-    attribute::{Attributes, Key, Object, job, node},
+    attribute::{Attributes, Key, Object, job, node, server},
     connection::{CallError, Connection},
 };
 use qorum_proto::{Query, request::Body};
@@ -74,11 +74,15 @@ pub fn node_ports(patient: &Patient) -> Vec<Finding> {
 
 pub fn users(patient: &Patient) -> Vec<Finding> {
     let mut names = BTreeSet::from_iter(patient.users.iter().cloned());
-    let add_owner = |_, job: Attributes| names.extend(job.text(job::USER).map(String::from));
-    if patient.kind() == Kind::Mom
-        && let Err(error) = each_row(patient, Object::Job, &[job::USER], add_owner)
-    {
-        return unlisted("users", error);
+    let mut hides_jobs = false;
+    if patient.kind() == Kind::Mom {
+        let note_hiding = |_, it: Attributes| hides_jobs = it.text(server::QUERY_OTHER_JOBS) == Some("False");
+        let add_owner = |_, job: Attributes| names.extend(job.text(job::USER).map(String::from));
+        let listed = each_row(patient, Object::Server, &[server::QUERY_OTHER_JOBS], note_hiding)
+            .and_then(|()| each_row(patient, Object::Job, &[job::USER], add_owner));
+        if let Err(error) = listed {
+            return unlisted("users", error);
+        }
     }
     let (mut unknown, mut homeless) = (Vec::new(), Vec::new());
     for name in &names {
@@ -89,6 +93,13 @@ pub fn users(patient: &Patient) -> Vec<Finding> {
         }
     }
     let mut findings = Vec::new();
+    if hides_jobs && patient.users.is_empty() {
+        findings.push(warning(
+            "users",
+            "query_other_jobs may hide those who have jobs",
+            "name them with --user",
+        ));
+    }
     if !unknown.is_empty() {
         let mend = "make `getent passwd NAME` work on this host: see /etc/nsswitch.conf, and sssd or LDAP";
         findings.push(fault("users", format!("unknown here: {}", some_of(&unknown)), mend));

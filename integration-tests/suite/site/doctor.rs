@@ -83,6 +83,9 @@ fn it_names_what_is_wrong_with_a_hosts_files() {
     assert_says(&found, "fault users: unknown here: no-such-user");
     assert_says(&doctor(&site, "absent"), "fault set-up: cannot use the configuration absent/qorum.toml");
 
+    site.ok("qmgr -c 'set server query_other_jobs = false'");
+    assert_says(&doctor(&site, "node1"), "warning users: query_other_jobs may hide");
+
     site.ok("qorum revoke node1");
     assert_says(&doctor(&site, "node1"), "this host's certificate is revoked");
     site.ok("qorum check --config node1/qorum.toml");

@@ -31,7 +31,9 @@ fn nothing_meant_for_another_server_is_done_here() {
         assert_refused(&site, &format!("PBS_DEFAULT=other {line}"), "PBS_DEFAULT or PBS_SERVER names other");
     }
     assert_eq!(site.ok("qselect"), id);
-    assert_says(&site.ok("PBS_DEFAULT=other qstat 1.site"), &id);
+    let naming_it = "qmgr -c 'list server' site && qstop workq@site && qstat 1.site";
+    assert_says(&site.ok(&format!("export PBS_DEFAULT=other; {naming_it}")), &id);
+    assert_refused(&site, "PBS_SERVER=,other qstat", "names other");
 }
 
 #[test]

@@ -122,20 +122,17 @@ impl CommandLine {
 
 /// Debian's profile replaces PATH, which would undo `qsub -V`. These lines put back the folders that it dropped.
 fn restoring(submitted_path: &[u8]) -> Vec<u8> {
-    let folders = submitted_path.rsplit_str(":").filter(|folder| !folder.is_empty());
-    let line = |folder| {
-        [
-            b"case :$PATH: in *:",
-            &escaped(folder)[..],
-            b":*) ;; *) PATH=",
-            &escaped(folder),
-            b":$PATH;; esac\n",
-        ]
-        .concat()
+    let folders: Vec<_> =
+        submitted_path.split_str(":").filter(|folder| !folder.is_empty()).map(escaped).collect();
+    let system = folders.iter().position(|folder| folder == b"/usr/bin" || folder == b"/bin");
+    let (front, back) = folders.split_at(system.unwrap_or(folders.len()));
+    let line = |folder: &[u8], path: &[&[u8]]| {
+        [b"case :$PATH: in *:", folder, b":*) ;; *) PATH=", &path.join(&b':'), b";; esac\n"].concat()
     };
-    Some(folders.flat_map(line).collect::<Vec<_>>())
-        .filter(|lines| lines.len() <= RESTORING_BYTES)
-        .unwrap_or_default()
+    let front = front.iter().rev().flat_map(|folder| line(folder, &[folder, b"$PATH"]));
+    let lines: Vec<u8> =
+        front.chain(back.iter().flat_map(|folder| line(folder, &[b"$PATH", folder]))).collect();
+    if lines.len() <= RESTORING_BYTES { lines } else { Vec::new() }
 }
 
 /// The program on a `#!` line, and the rest of the line as its one argument.
@@ -221,12 +218,12 @@ mod tests {
 
     #[test]
     fn the_submitted_folders_that_a_profile_drops_come_back_in_their_order() {
-        let lines = restoring(b"/venv/bin::/kept:/a b*$c").into_string().unwrap();
+        let lines = restoring(b"/venv/bin::/kept:/a b*$c:/usr/bin:/old:.").into_string().unwrap();
         let ran = Command::new("/bin/sh")
             .arg("-c")
-            .arg(format!("PATH=/new:/kept\n{lines}printf %s \"$PATH\""))
+            .arg(format!("PATH=/new:/kept:/usr/bin\n{lines}printf %s \"$PATH\""))
             .output();
-        assert_eq!(ran.unwrap().stdout.to_str_lossy(), "/venv/bin:/a b*$c:/new:/kept");
+        assert_eq!(ran.unwrap().stdout.to_str_lossy(), "/venv/bin:/a b*$c:/new:/kept:/usr/bin:/old:.");
     }
 
     #[test]

@@ -42,7 +42,16 @@ pub fn names_another(body: &Body, default: &str, own: &str) -> bool {
 pub fn address(mut body: Body, default: &str, state: &State, caller_host: &str) -> Result<Body, Refusal> {
     let is_here = |typed: &str| {
         let heads = state.cluster.members.iter().flat_map(|member| {
-            [member.name.as_str(), member.address.rsplit_once(':').map_or("", |(host, _)| host)]
+            let host = member.address.rsplit_once(':').map_or("", |(host, _)| host);
+            // With its domain, it is not taken for its namesake at another site.
+            [
+                if names_server(host, &member.name) && host.contains('.') {
+                    ""
+                } else {
+                    member.name.as_str()
+                },
+                host,
+            ]
         });
         let mut names = heads.chain([state.name(), caller_host, "localhost"]).filter(|name| !name.is_empty());
         names_server(typed, state.name())
@@ -86,4 +95,20 @@ pub fn address(mut body: Body, default: &str, state: &State, caller_host: &str) 
         };
     }
     Ok(body)
+}
+
+#[cfg(test)]
+mod tests {
+    use qorum_proto::{Member, Query};
+
+    use super::*;
+
+    #[test]
+    fn a_head_with_a_domain_is_not_taken_for_its_namesake() {
+        let head =
+            Member { name: "head1".into(), address: "head1.example.org:15001".into(), ..Member::default() };
+        let state = State::found(1, "hpc", vec![head]);
+        let is_taken = |name| address(Body::Query(Query::default()), name, &state, "login").is_ok();
+        assert_eq!(["head1", "HEAD1.example.org", "head1.example.net"].map(is_taken), [true, true, false]);
+    }
 }

@@ -21,11 +21,15 @@
       register: qorum_trial_job
       changed_when: false
 
+    # As the user, since root may be unable to read a home on NFS.
     - name: Wait for its output
-      ansible.builtin.wait_for:
-        path: "{{ qorum_trial_file.stdout }}"
-        search_regex: "^{{ qorum_trial_job.stdout | regex_escape }} ran on "
-        timeout: "{{ qorum_trial_seconds }}"
+      ansible.builtin.command:
+        argv: "{{ qorum_trial_as_user + ['grep', '-F', qorum_trial_job.stdout ~ ' ran on ', qorum_trial_file.stdout] }}"
+      register: qorum_trial_output
+      until: qorum_trial_output.rc == 0
+      retries: "{{ qorum_trial_seconds }}"
+      delay: 1
+      changed_when: false
 
   rescue:
     - name: Ask what became of it
@@ -49,8 +53,7 @@
 
   always:
     - name: Remove the file
-      ansible.builtin.file:
-        path: "{{ qorum_trial_file.stdout }}"
-        state: absent
+      ansible.builtin.command:
+        argv: "{{ qorum_trial_as_user + ['rm', '-f', qorum_trial_file.stdout] }}"
       when: qorum_trial_file is succeeded
       changed_when: false
