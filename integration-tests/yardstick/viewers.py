@@ -76,7 +76,7 @@ def watch(link: str) -> None:
 
 
 def qsub_ms() -> dict[str, float]:
-    times = [1000 * seconds(partial(direct, "qsub -h -- /bin/true")) for _ in range(3000)]
+    times = [1000 * seconds(partial(direct, "qsub -h -- /bin/true")) for _ in range(1500)]
     return {"median": statistics.median(times), "mean": statistics.mean(times)}
 
 
@@ -99,15 +99,21 @@ def main() -> None:
     figures["filter_ms"] = {call: median_ms(partial(viewer.get, call), 5) for call in FILTERS}
     figures["page_ms"] = json.loads(shell(f"node {PAGES} '{shell('qorum view').strip()}' {options.queued + options.finished}"))
 
-    rounds = []
-    for _ in range(3):
-        alone = as_user("alice", qsub_ms)
+    # In turns, since the machine's speed drifts.
+    rounds: dict[str, list[dict[str, float]]] = {"alone": [], "watched": []}
+    for _ in range(8):
+        rounds["alone"].append(as_user("alice", qsub_ms))
         watchers = multiprocessing.Process(target=watch, args=(shell("qorum view").strip(),))
         watchers.start()
         time.sleep(2)
-        rounds.append({"alone": alone, "watched": as_user("alice", qsub_ms)})
+        rounds["watched"].append(as_user("alice", qsub_ms))
         watchers.terminate()
-    figures["qsub_ms"] = rounds
+        shell("qselect -s H | xargs qdel -x")
+    figures["qsub_ms"] = {
+        f"{name} {kind}": statistics.mean(times[kind] for times in each)
+        for kind in ("median", "mean")
+        for name, each in rounds.items()
+    }
     print(json.dumps(figures, indent=1))
 
 

@@ -22,6 +22,8 @@ use crate::{
 
 const QSUB: &str = "qsub -h -- /bin/true";
 const DUMP: &str = "qstat -x -f -F json";
+/// A job goes with one that it depends on, and `qdel` then says that it has finished.
+const DELETE_ALL: &str = r#"qselect | xargs qdel -W force 2>/dev/null; [ -z "$(qselect)" ]"#;
 const DISTINCT: Kind = Kind { is_distinct: true, is_serial: false };
 /// How far submissions run ahead of ends.
 const BACKLOG: u64 = 50_000;
@@ -156,9 +158,9 @@ pub async fn history(cluster: &Cluster, finished: u64, count: usize) -> Result<(
     let bulk = BULK.min(finished);
     fill(cluster, DISTINCT, bulk).await?;
     report(&format!("qselect of {bulk}"), seconds("qselect >/dev/null")?, "s");
-    report("qselect | xargs qdel -W force", seconds("qselect | xargs qdel -W force")?, "s");
+    report("qselect | xargs qdel -W force", seconds(DELETE_ALL)?, "s");
     fill(cluster, DISTINCT, finished - bulk).await?;
-    shell("qselect | xargs -r qdel -W force")?;
+    shell(DELETE_ALL)?;
 
     let leader = cluster.leader()?;
     let before = resident_bytes(&leader)?;

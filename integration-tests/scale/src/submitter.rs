@@ -1,15 +1,19 @@
 //! Submits over gRPC, as the relays of many login hosts do.
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicU64, Ordering::Relaxed},
+use std::{
+    collections::HashMap,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+    time::Duration,
 };
 
 use anyhow::{Context, Result, bail, ensure};
 use prost::Message;
 use qorum_common::{heads::Heads, identity::Role};
-use qorum_proto::{Change, Reply, changed::Outcome};
-use tokio::{sync::mpsc, task::JoinSet};
+use qorum_proto::{Change, Changed, Reply, changed::Outcome};
+use tokio::{sync::mpsc, task::JoinSet, time::sleep};
 use tokio_stream::wrappers::UnboundedReceiverStream;
 
 use crate::{
@@ -17,6 +21,9 @@ use crate::{
     workload::{Kind, Workload},
 };
 
+/// gRPC's status.
+const UNAVAILABLE: i32 = 14;
+const RETRY_PAUSE: Duration = Duration::from_millis(10);
 const CONNECTIONS: u64 = 32;
 const UNANSWERED_PER_CONNECTION: usize = 32;
 
@@ -46,22 +53,34 @@ async fn submit_through(
     let (mut leader, _) = heads.leader().await.context("no head answers")?;
     let (requests, queue) = mpsc::unbounded_channel();
     let mut answers = leader.changes(UnboundedReceiverStream::new(queue)).await?.into_inner();
-    let (mut sent, mut accepted, mut latest, mut is_over) = (0, 0, String::new(), false);
+    let (mut accepted, mut latest, mut is_over) = (0, String::new(), false);
+    let mut unanswered = HashMap::new();
     loop {
-        while !is_over && sent - accepted < UNANSWERED_PER_CONNECTION as u64 {
+        while !is_over && unanswered.len() < UNANSWERED_PER_CONNECTION {
             is_over = !take_turn().await;
             if !is_over {
-                requests.send(Change { tag: sent, forwarded: Some(workload.next(&latest)) })?;
-                sent += 1;
+                let change = Change {
+                    tag: accepted + unanswered.len() as u64,
+                    forwarded: Some(workload.next(&latest)),
+                };
+                requests.send(unanswered.entry(change.tag).or_insert(change).clone())?;
             }
         }
-        if accepted == sent {
+        if unanswered.is_empty() {
             return Ok(accepted);
         }
-        let reply = match answers.message().await?.and_then(|changed| changed.outcome) {
+        let Changed { tag, outcome } = answers.message().await?.context("the leader hung up")?;
+        let reply = match outcome {
             Some(Outcome::Reply(reply)) => Reply::decode(reply)?,
+            // The server is behind with its disk, and a command would try again too.
+            Some(Outcome::Failure(failure)) if failure.code == UNAVAILABLE => {
+                sleep(RETRY_PAUSE).await;
+                requests.send(unanswered[&tag].clone())?;
+                continue;
+            }
             failure => bail!("a submission failed: {failure:?}"),
         };
+        unanswered.remove(&tag);
         ensure!(!reply.job.is_empty(), "a submission was refused: {:?}", reply.refusals);
         (latest, accepted) = (reply.job, accepted + 1);
     }

@@ -25,7 +25,7 @@ fn jobs_are_filtered_sorted_and_paged_over_history_with_arrays_folded() {
         ("scope=all&sort=cpus&limit=2", "4 5"),
         ("scope=all&sort=cpus&offset=2&limit=2", "3[] 2"),
         ("scope=all&array=3", "3[3] 3[2] 3[1]"),
-        ("scope=all&node=node01&q=e", "3[3] 3[2] 3[1] 1"),
+        ("scope=all&node=node01&state=succeeded", "3[3] 3[2] 3[1] 1"),
         ("scope=all&queue=other", ""),
     ] {
         assert_eq!(monitor.ids(query), ids, "{query}");

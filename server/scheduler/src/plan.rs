@@ -78,7 +78,12 @@ impl Berth<'_> {
 
 impl<'a> Plan<'a> {
     pub fn new(Scene { state, up, now, .. }: Scene<'a>) -> Self {
-        let open = state.nodes.values().filter(|node| !node.offline && up.contains_key(&node.name));
+        // Both are in order of name, which spares a search for each node.
+        let mut up = up.keys().peekable();
+        let open = state.nodes.values().filter(|node| {
+            while up.next_if(|name| **name < node.name).is_some() {}
+            up.next_if_eq(&&node.name).is_some() && !node.offline
+        });
         let berths: Vec<_> =
             open.map(|node| Berth { node, load: node.load.clone(), joined: Vec::new() }).collect();
         let mut plan = Self {

@@ -1,5 +1,6 @@
 //! A head's data folder. `docs/architecture.md` lists what is in it.
 
+mod blobs;
 mod database;
 mod folder;
 mod found;

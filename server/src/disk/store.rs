@@ -220,7 +220,7 @@ impl Store {
                 self.unwritten().jobs.remove(&job.id);
             }
             Event::BlobAdded(shelf, digest, content) => {
-                self.tables.add_blob(*shelf, *digest, content)?;
+                self.tables.add_blob(*shelf, *digest, content, index)?;
                 // If it was dropped and added again since, the tables will lack it for a moment.
                 let mut unwritten = self.unwritten();
                 if unwritten.blobs.get(&(*shelf, *digest)).is_some_and(|(added, _)| *added == index) {

@@ -8,10 +8,11 @@ use bytes::Bytes;
 use imbl::OrdMap;
 use prost::Message;
 use qorum_common::job_id::JobId;
-use qorum_proto::{Expiring, FinishedJob};
+use qorum_proto::{Blob, Expiring, FinishedJob};
 use qorum_state::{Digest, Shelf};
 
 use super::{
+    blobs::Blobs,
     database::Table,
     snapshot::{self, Item, Loaded},
 };
@@ -33,8 +34,8 @@ pub struct Tables {
     by_user: Table,
     /// An `Expiring` by end time and sequence number.
     by_end: Table,
-    programs: Table,
-    environments: Table,
+    programs: Blobs,
+    environments: Blobs,
     /// By digest, when the last job with that environment finished.
     environment_ends: Table,
 }
@@ -47,8 +48,8 @@ impl Tables {
             subjobs: table("subjobs")?,
             by_user: table("by_user")?,
             by_end: table("by_end")?,
-            programs: table("programs")?,
-            environments: table("environments")?,
+            programs: Blobs::open(&database, "programs")?,
+            environments: Blobs::open(&database, "environments")?,
             environment_ends: table("environment_ends")?,
             database,
         })
@@ -80,14 +81,14 @@ impl Tables {
 
     /// Adds what a snapshot holds, and drops the history that it lacks and the blobs that nothing needs after it.
     pub fn import(&self, snapshot: File, accounting: &Incoming) -> Result<Loaded> {
-        let mut finished = HashSet::new();
+        let (mut finished, mut arrivals) = (HashSet::new(), 0);
+        let mut add = |shelf, blob: Blob| {
+            arrivals += 1;
+            self.add_blob(shelf, Digest::from_bytes(&blob.digest), &blob.content, arrivals)
+        };
         let loaded = snapshot::read(&snapshot, |item| match item {
-            Item::Program(blob) => {
-                self.add_blob(Shelf::Programs, Digest::from_bytes(&blob.digest), &blob.content)
-            }
-            Item::Environment(blob) => {
-                self.add_blob(Shelf::Environments, Digest::from_bytes(&blob.digest), &blob.content)
-            }
+            Item::Program(blob) => add(Shelf::Programs, blob),
+            Item::Environment(blob) => add(Shelf::Environments, blob),
             Item::Finished(job) => {
                 finished.insert(job.sequence);
                 self.archive(JobId { sequence: job.sequence, index: job.index }, job.job.unwrap_or_default())
@@ -102,8 +103,8 @@ impl Tables {
             }
         }
         for shelf in [Shelf::Programs, Shelf::Environments] {
-            for blob in self.shelf(shelf).range(..) {
-                let (digest, _) = blob?;
+            for digest in self.shelf(shelf).digests() {
+                let digest = digest?;
                 let in_history =
                     shelf == Shelf::Environments && self.environment_ends.get(&digest)?.is_some();
                 if !in_history && !loaded.state.jobs.blobs(shelf).contains_key(&Digest::from_bytes(&digest)) {
@@ -116,11 +117,11 @@ impl Tables {
 
     pub fn environments(&self) -> impl Iterator<Item = Result<(Digest, Bytes)>> {
         self.environments
-            .range(..)
-            .map(|blob| Ok(blob.map(|(digest, content)| (Digest::from_bytes(&digest), content))?))
+            .all()
+            .map(|blob| blob.map(|(digest, content)| (Digest::from_bytes(&digest), content)))
     }
 
-    fn shelf(&self, shelf: Shelf) -> &Table {
+    fn shelf(&self, shelf: Shelf) -> &Blobs {
         match shelf {
             Shelf::Programs => &self.programs,
             Shelf::Environments => &self.environments,
@@ -128,18 +129,15 @@ impl Tables {
     }
 
     pub fn blob(&self, shelf: Shelf, digest: Digest) -> Result<Option<Bytes>> {
-        Ok(self.shelf(shelf).get(&digest.to_bytes())?)
+        self.shelf(shelf).get(&digest.to_bytes())
     }
 
-    pub fn add_blob(&self, shelf: Shelf, digest: Digest, content: &[u8]) -> Result<()> {
-        if self.blob(shelf, digest)?.is_none() {
-            self.shelf(shelf).put(&digest.to_bytes(), content)?;
-        }
-        Ok(())
+    pub fn add_blob(&self, shelf: Shelf, digest: Digest, content: &[u8], arrival: u64) -> Result<()> {
+        self.shelf(shelf).add(&digest.to_bytes(), content, arrival)
     }
 
     pub fn drop_program(&self, digest: Digest) -> Result<()> {
-        Ok(self.programs.remove(&digest.to_bytes())?)
+        self.programs.remove(&digest.to_bytes())
     }
 
     pub fn archive(&self, id: JobId, record: FinishedJob) -> Result<()> {

@@ -81,11 +81,12 @@ impl Listing<'_, '_> {
             (queue.is_empty() || queue == its_queue)
                 && users.as_ref().is_none_or(|users| users.iter().any(|u| u == user))
         };
-        let live = state
-            .jobs
-            .iter()
-            .filter(|job| job.id.index.is_none() && wanted(&job.class.user, &job.class.queue));
         let one_user = users.as_deref().filter(|users| users.len() == 1).map(|users| users[0].as_str());
+        let live: Box<dyn Iterator<Item = _>> = match one_user {
+            Some(user) => Box::new(state.jobs.of_user(user)),
+            None => Box::new(state.jobs.iter()),
+        };
+        let live = live.filter(|job| job.id.index.is_none() && wanted(&job.class.user, &job.class.queue));
         let finished = self.query.history.then(|| self.store.jobs(one_user, 0)).into_iter().flatten();
         for found in merge(live.map(|job| Ok(Found::Record(Arc::clone(job)))), finished) {
             let found = found?;

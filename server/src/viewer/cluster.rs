@@ -11,7 +11,7 @@ use qorum_scheduler::Explainer;
 use qorum_state::{Job, JobState, NEVER, Name, Node, Window};
 use qorum_viewer::{
     Visitor,
-    model::{self, Bar, BarKind, Head, NodeState, Overview, Queue, Supply, Waits},
+    model::{self, Bar, BarKind, Head, NodeState, Overview, Queue, Supply},
 };
 
 use super::sight::Moment;
@@ -106,17 +106,8 @@ impl Moment {
                 };
             }
         }
-        // Those that wait, and those that run.
-        let mut waits: BTreeMap<&str, [Vec<i64>; 2]> = BTreeMap::new();
-        for job in state.jobs.iter().filter(|job| visitor.sees(&job.class.user)) {
-            let started = job.execution.as_ref().map(|run| run.started);
-            if let Some(eligible) = job.eligible.filter(|_| started.is_some() || job.is_ready()) {
-                let wait = (started.unwrap_or(self.now) - eligible).max(0);
-                waits.entry(&job.class.queue).or_default()[usize::from(started.is_some())].push(wait);
-            }
-        }
-        overview.waits =
-            summed([0, 1].map(|side| waits.values().flat_map(|it| &it[side]).copied().collect()));
+        let (all, mut waits) = self.recent_waits(visitor);
+        overview.waits = all;
         let mut counts: BTreeMap<&str, BTreeMap<_, _>> = BTreeMap::new();
         state.jobs.counts().for_each(|(queue, state, count)| {
             _ = counts.entry(queue).or_default().insert(shown(state), count)
@@ -127,7 +118,7 @@ impl Moment {
             is_enabled: attributes.is_true(queue::ENABLED),
             is_started: attributes.is_true(queue::STARTED),
             jobs: counts.remove(&**name).unwrap_or_default(),
-            waits: summed(waits.remove(&**name).unwrap_or_default()),
+            waits: waits.remove(name).unwrap_or_default(),
         });
         Overview { queues: queues.collect(), ..overview }
     }
@@ -191,15 +182,6 @@ impl Moment {
 
 fn each_once<'a>(nodes: impl Iterator<Item = &'a Name>) -> Vec<String> {
     nodes.collect::<BTreeSet<_>>().into_iter().map(|name| name.to_string()).collect()
-}
-
-fn summed([mut waiting, mut running]: [Vec<i64>; 2]) -> Waits {
-    let median = |all: &mut [i64]| (!all.is_empty()).then(|| *all.select_nth_unstable(all.len() / 2).1);
-    Waits {
-        longest: waiting.iter().max().copied(),
-        median: median(&mut waiting),
-        median_of_running: median(&mut running),
-    }
 }
 
 fn shown(state: JobState) -> model::JobState {

@@ -5,6 +5,7 @@ mod cluster;
 mod index;
 mod rows;
 mod sight;
+mod waits;
 
 use std::{
     collections::BTreeMap,
@@ -47,6 +48,7 @@ struct Sources {
     config: Config,
     /// Only while the viewer is in use.
     index: Mutex<Option<Arc<Index>>>,
+    waits: Mutex<waits::RecentWaits>,
     charts: RwLock<charts::Charts>,
     /// Those of the other heads, by member id.
     urls: Mutex<BTreeMap<u64, String>>,
@@ -68,6 +70,7 @@ impl Lookout {
             heads: Arc::clone(heads),
             config: config.clone(),
             index: Mutex::default(),
+            waits: Mutex::default(),
             charts: RwLock::default(),
             urls: Mutex::default(),
         });

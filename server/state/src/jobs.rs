@@ -26,6 +26,8 @@ pub struct Jobs {
     waiting: Waiting,
     /// By `Execution_Time`.
     early: OrdSet<(i64, JobId)>,
+    /// Jobs and arrays, by sequence number.
+    by_user: OrdMap<Name, OrdSet<u64>>,
     by_queue: OrdMap<(Name, JobState), u32>,
     running_subjobs: OrdMap<u64, u32>,
     /// Those that run, by [`Job::latest_end`].
@@ -52,6 +54,11 @@ impl Jobs {
     /// In order of submission, each array followed by its live subjobs.
     pub fn iter(&self) -> impl Iterator<Item = &Arc<Job>> {
         self.all.values()
+    }
+
+    /// One user's jobs and arrays, in order of submission.
+    pub fn of_user(&self, user: &str) -> impl Iterator<Item = &Arc<Job>> {
+        self.by_user.get(user).into_iter().flatten().filter_map(|sequence| self.get(JobId::whole(*sequence)))
     }
 
     /// The jobs that differ from an earlier table's, at a cost that grows only with their number.
@@ -156,6 +163,7 @@ impl Jobs {
         tally(&mut self.classes, Arc::clone(&job.class), by);
         tally(&mut self.by_queue, (Arc::clone(&job.class.queue), job.state()), by);
         if job.id.index.is_none() {
+            line_up(&mut self.by_user, Arc::clone(&job.class.user), job.id.sequence, by);
             tally(&mut self.programs, job.program, by);
             tally(&mut self.environments, job.environment, by);
         } else if job.execution.is_some() {
@@ -188,22 +196,22 @@ impl Jobs {
         self.waiting.count_job(job, if by > 0 { u64::wrapping_add } else { u64::wrapping_sub });
         if job.is_ready() {
             let classes = self.ready.len();
-            line_up(&mut self.ready, Arc::clone(&job.class), job, by);
+            line_up(&mut self.ready, Arc::clone(&job.class), (job.rank, job.id), by);
             if self.ready.len() != classes {
                 tally(&mut self.ready_classes, job.class.user.clone(), by);
             }
         } else if job.class.is_routing && job.departure.is_none() {
-            line_up(&mut self.lines, Line::of(job), job, by);
+            line_up(&mut self.lines, Line::of(job), (job.rank, job.id), by);
         }
     }
 }
 
 /// Puts a job in its line or takes it out, and keeps no empty one.
-fn line_up<K: Ord + Clone>(lines: &mut OrdMap<K, OrdSet<(u64, JobId)>>, key: K, job: &Job, by: i32) {
+fn line_up<K: Ord + Clone, J: Ord + Clone>(lines: &mut OrdMap<K, OrdSet<J>>, key: K, job: J, by: i32) {
     let line = lines.entry(key.clone()).or_default();
     if by > 0 {
-        line.insert((job.rank, job.id));
-    } else if line.remove(&(job.rank, job.id)).is_some() && line.is_empty() {
+        line.insert(job);
+    } else if line.remove(&job).is_some() && line.is_empty() {
         lines.remove(&key);
     }
 }

@@ -78,9 +78,10 @@ pub fn search(
     let (users, queues) = (names("user", &query.user)?, names("queue", &query.queue)?);
     let nodes = names("node", &query.node)?;
     let lists = |names: &[&str], name: &str| names.binary_search(&name).is_ok();
+    // A test that is not asked for must not touch the job, since fetching it is most of the cost.
     let is_wanted = |id: JobId, job: &Job| {
         query.array.is_none_or(|array| id.sequence == array && id.index.is_some())
-            && visitor.sees(&job.user)
+            && (visitor.sees_all || visitor.sees(&job.user))
             && (users.is_empty() || lists(&users, &job.user))
             && (queues.is_empty() || lists(&queues, &job.queue))
             && (states.is_empty() || states.iter().any(|state| is_in(job, *state)))
