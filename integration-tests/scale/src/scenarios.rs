@@ -9,7 +9,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use tokio::{task::spawn_blocking, time};
 
 use crate::{
@@ -115,8 +115,10 @@ pub async fn queue(cluster: &Cluster, jobs: u64) -> Result<()> {
     time_commands("queued")?;
     cluster.kill_leader()?;
     let name = if cluster.servers().count() > 1 { "a failover" } else { "a restart" };
-    report(&format!("the next qsub after {name}"), timed(|| command(QSUB))?.as_secs_f64(), "s");
-    ensure!(shell("qselect | wc -l")?.parse::<u64>()? == jobs + 1, "jobs were lost");
+    // Each attempt waits for half a minute.
+    let next_qsub = || (0..20).find_map(|_| command(QSUB).ok()).context("the cluster did not come back");
+    report(&format!("the next qsub after {name}"), timed(next_qsub)?.as_secs_f64(), "s");
+    ensure!(shell("qselect | wc -l")?.parse::<u64>()? > jobs, "jobs were lost");
     Ok(())
 }
 

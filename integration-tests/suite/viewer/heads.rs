@@ -49,3 +49,17 @@ fn either_head_answers_and_the_charts_outlast_a_failover_and_a_restart() {
     drop(paused);
     assert_eq!(monitor.ids(""), "1");
 }
+
+#[test]
+fn history_is_searched_across_the_ids_that_a_recovery_skips() {
+    let sandbox = Sandbox::default();
+    let cluster = Cluster::start_in(&sandbox, "dir");
+    cluster.ok("qsub -W block=true -- /bin/true");
+    cluster.stop();
+    sandbox.ok("qorum recover --yes --config dir/head1/qorum.toml");
+    let cluster = Cluster::start_in(&sandbox, "dir");
+    let later = cluster.ok("qsub -h -- /bin/true | cut -d . -f 1");
+    cluster.ok(&format!("qdel {later}"));
+    assert!(later.len() > 6, "{later}");
+    assert_eq!(Monitor::new(&cluster).ids("scope=all"), format!("{later} 1"));
+}

@@ -274,6 +274,12 @@ impl Store {
             .filter(move |found| !found.as_ref().is_ok_and(|found| forgotten.contains(&found.id().sequence)))
     }
 
+    /// No job in history has a number between this and `end`.
+    pub fn last_job_below(&self, end: u64) -> Result<Option<u64>> {
+        let fresh = self.unwritten().jobs.range(..JobId::whole(end)).next_back().map(|(id, _)| id.sequence);
+        Ok(fresh.max(self.tables.last_job_below(end)?))
+    }
+
     pub fn subjobs(&self, sequence: u64) -> impl Iterator<Item = Result<Found>> + use<> {
         let fresh = self.fresh(JobId::subjob(sequence, 0)..=JobId::subjob(sequence, u32::MAX), |_| true);
         merge(fresh, archived(self.tables.subjobs(sequence..sequence + 1)))

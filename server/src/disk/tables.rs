@@ -207,6 +207,15 @@ impl Tables {
         }))
     }
 
+    pub fn last_job_below(&self, end: u64) -> Result<Option<u64>> {
+        Ok(self
+            .jobs
+            .range(..end.to_be_bytes().to_vec())
+            .next_back()
+            .transpose()?
+            .map(|(key, _)| number(&key)))
+    }
+
     pub fn jobs_of(&self, user: &str) -> Rows {
         let (first, jobs) = (user_key(user, &[]), self.jobs.clone());
         let start = first.len();

@@ -2,10 +2,9 @@
 
 use std::{
     collections::{BTreeSet, VecDeque},
-    iter,
     sync::{
         Arc, Mutex, RwLock,
-        atomic::{AtomicBool, AtomicI64, AtomicU64, Ordering::Relaxed},
+        atomic::{AtomicBool, AtomicI64, AtomicUsize, Ordering::Relaxed},
         mpsc,
     },
     thread,
@@ -155,17 +154,23 @@ impl Index {
         if self.has_history.load(Relaxed) {
             return Ok(());
         }
-        let (store, end) = (&moment.sources.disk.store, moment.view.state.next_sequence);
-        let next = AtomicU64::new(end.saturating_sub(FINISHED_JOBS as u64));
-        let read_stretches = || {
-            let mut starts =
-                iter::repeat_with(|| next.fetch_add(STRETCH, Relaxed)).take_while(|first| *first < end);
-            starts.try_for_each(|first| {
-                let is_within = |found: &Result<Found>| {
-                    !found.as_ref().is_ok_and(|it| it.id().sequence >= first + STRETCH)
-                };
-                self.recall(moment, store.jobs(None, first).take_while(is_within))
-            })
+        let store = &moment.sources.disk.store;
+        // From the latest back, across any gap in the ids.
+        let (end, count) = (Mutex::new(moment.view.state.next_sequence), AtomicUsize::new(0));
+        let next_stretch = || -> Result<_> {
+            let end = &mut *end.lock().expect("no holder panics");
+            let last = store.last_job_below(*end)?.filter(|_| count.load(Relaxed) < FINISHED_JOBS);
+            *end = last.unwrap_or(0).saturating_sub(STRETCH);
+            Ok(last.map(|last| (*end, last)))
+        };
+        let read_stretches = || -> Result<()> {
+            while let Some((first, last)) = next_stretch()? {
+                let is_within =
+                    |found: &Result<Found>| !found.as_ref().is_ok_and(|it| it.id().sequence > last);
+                let stretch = store.jobs(None, first).take_while(is_within);
+                self.recall(moment, stretch.inspect(|_| _ = count.fetch_add(1, Relaxed)))?;
+            }
+            Ok(())
         };
         thread::scope(|scope| {
             let other = scope.spawn(read_stretches);
