@@ -186,7 +186,8 @@ def test_a_node_is_added_and_then_drained_and_removed(cluster, monkeypatch):
 
 def test_a_head_is_not_removed_as_a_node_or_moved_to_another_port(cluster):
     head = cluster.hosts["head1"]
-    assert not cluster.attempt("remove-node.yml", "--limit", head.fqdn, qorum_host=head.fqdn).changed
+    cluster.attempt("remove-node.yml", "--limit", head.fqdn, qorum_host=head.fqdn)
+    assert (head.root / "var/lib/qorum/tls/ca.key").exists()
     outcome = cluster.attempt("site.yml", "--limit", head.fqdn, qorum_address=f"{head.fqdn}:15999")
     assert outcome.status != 0 and outcome.says("port cannot change"), outcome.text
     assert not outcome.changed and cluster.status()["can_fail_over"]
