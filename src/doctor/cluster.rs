@@ -44,9 +44,7 @@ fn unlisted(subject: &'static str, error: CallError) -> Vec<Finding> {
 pub fn node_ports(patient: &Patient) -> Vec<Finding> {
     let (mut up, mut down) = (Vec::new(), Vec::new());
     let listed = each_row(patient, Object::Node, &[node::STATE, node::ADDRESS], |name, node| {
-        let is_down =
-            node.text(node::STATE).is_none_or(|state| state.contains("down") || state.contains("unknown"));
-        match node.text(node::ADDRESS).filter(|_| !is_down) {
+        match node.text(node::ADDRESS).filter(|_| node::is_up(&node)) {
             Some(address) => up.push((name, address.to_owned())),
             None => down.push(name),
         }

@@ -7,7 +7,7 @@ mod network;
 use std::{
     fmt::Display,
     process::ExitCode,
-    sync::{Arc, mpsc},
+    sync::{Arc, OnceLock, mpsc},
     thread,
     time::{Duration, Instant},
 };
@@ -42,6 +42,8 @@ struct Patient {
     config: Config,
     credentials: Credentials,
     users: Vec<String>,
+    /// Several checks need them, and a server that hangs takes seconds to give up on.
+    answers: OnceLock<network::Answers>,
 }
 
 impl Patient {
@@ -71,7 +73,7 @@ enum Level {
     Fault,
 }
 
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
 struct Finding {
     level: Level,
     subject: &'static str,
@@ -101,7 +103,9 @@ fn some_of(names: &[String]) -> String {
 /// Fails if it finds a fault.
 pub fn run(options: &Options) -> Result<ExitCode> {
     let findings = match options.file.load() {
-        Ok((config, credentials)) => examine(Patient { config, credentials, users: options.user.clone() }),
+        Ok((config, credentials)) => {
+            examine(Patient { config, credentials, users: options.user.clone(), answers: OnceLock::new() })
+        }
         Err(error) => {
             let mend =
                 "run this as root, or as the daemon's user; `qorum init` or `qorum join` sets a host up";

@@ -9,13 +9,16 @@ use std::{
 use anyhow::Result;
 use prost::Message;
 use qorum_common::{clock, heads};
-use qorum_proto::{Administer, ClusterStatus, Forwarded, Reply, Request, administer::Kind, request::Body};
+use qorum_proto::{ClusterStatus, Forwarded, Reply, Request, administer::Kind};
 use tonic::{Code, Status};
 
 use super::{Finding, Patient, fault, ok, warning};
-use crate::{daemon, site::status};
+use crate::{
+    daemon,
+    site::{self, status},
+};
 
-pub const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(5);
 /// Beyond this, times in records and logs disagree.
 const NOTICEABLE_SKEW_MILLIS: i64 = 2000;
@@ -28,35 +31,40 @@ pub struct Answer {
     skew_millis: i64,
 }
 
+/// For each server: what was found of the way there, and its status if it gave one.
+pub type Answers = Vec<(Finding, Option<Answer>)>;
+
+fn statuses(patient: &Patient) -> impl Iterator<Item = &Answer> {
+    answers(patient).iter().filter_map(|(_, answer)| answer.as_ref())
+}
+
+fn answers(patient: &Patient) -> &Answers {
+    patient.answers.get_or_init(|| ask_each(patient))
+}
+
 pub fn servers(patient: &Patient) -> Vec<Finding> {
-    let (mut findings, mut answers) = (Vec::new(), Vec::new());
-    for (finding, answer) in ask_each(patient) {
-        findings.push(finding);
-        answers.extend(answer);
-    }
+    let mut findings: Vec<_> = answers(patient).iter().map(|(finding, _)| finding.clone()).collect();
     let Some(Answer { status, skew_millis }) =
-        answers.into_iter().max_by_key(|answer| answer.status.leader != 0)
+        statuses(patient).max_by_key(|answer| answer.status.leader != 0)
     else {
         findings.push(fault("cluster", "no server gave its status", "mend what is said above"));
         return findings;
     };
-    findings.push(clock_finding(skew_millis));
-    let level = if status::leader(&status).is_some() { warning } else { fault };
+    findings.push(clock_finding(*skew_millis));
+    let level = if status::leader(status).is_some() { warning } else { fault };
     let mend = "`qorum status` shows each server, and `qorum doctor` there says more";
-    findings.extend(status::troubles(&status).into_iter().map(|trouble| level("cluster", trouble, mend)));
-    findings.push(match status::spare_voters(&status) {
+    findings.extend(status::troubles(status).into_iter().map(|trouble| level("cluster", trouble, mend)));
+    findings.push(match status::spare_voters(status) {
         0 if status.members.len() > 1 => {
-            warning("cluster", status::failover(&status), "keep three servers running")
+            warning("cluster", status::failover(status), "keep three servers running")
         }
-        _ => ok("cluster", status::failover(&status)),
+        _ => ok("cluster", status::failover(status)),
     });
     findings
 }
 
 pub fn has_leader(patient: &Patient) -> bool {
-    ask_each(patient)
-        .iter()
-        .any(|(_, answer)| answer.as_ref().is_some_and(|answer| answer.status.leader != 0))
+    statuses(patient).any(|answer| answer.status.leader != 0)
 }
 
 fn clock_finding(skew_millis: i64) -> Finding {
@@ -70,7 +78,7 @@ fn clock_finding(skew_millis: i64) -> Finding {
     }
 }
 
-fn ask_each(patient: &Patient) -> Vec<(Finding, Option<Answer>)> {
+fn ask_each(patient: &Patient) -> Answers {
     let cluster = heads::saved_cluster(&patient.config);
     let mut servers = patient.config.heads_of(cluster.as_ref());
     // The file may still list one that has been removed or has moved.
@@ -157,7 +165,7 @@ fn ask(patient: &Patient, name: &str, address: &str) -> (Finding, Option<Answer>
 async fn fetch_status(patient: &Patient, address: &str) -> Result<Option<Answer>, Status> {
     let mut head = heads::dial(address, &patient.credentials, ANSWER_TIMEOUT)
         .map_err(|error| Status::invalid_argument(format!("{error:#}")))?;
-    let body = Some(Body::Administer(Administer { kind: Some(Kind::Status(Default::default())) }));
+    let body = Some(site::request(Kind::Status(Default::default())));
     let request = Request { body, ..Request::default() }.encode_to_vec().into();
     let before = clock::now_millis();
     let mut replies = head.call(Forwarded { request, ..Forwarded::default() }).await?.into_inner();

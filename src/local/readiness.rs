@@ -8,7 +8,7 @@ use std::{
 use anyhow::{Result, ensure};
 use qorum_common::attribute::{Attributes, Object, node};
 use qorum_common::connection::Connection;
-use qorum_proto::{Query, Reply, Row, request::Body};
+use qorum_proto::{Query, Reply, request::Body};
 
 use super::{Shape, keeper::Keeper, run_folder::RunFolder};
 
@@ -40,13 +40,12 @@ fn check(connection: &Connection, shape: &Shape) -> Result<String> {
     let query = Query { object: Object::Node.into(), fields: vec![node::STATE.0.into()], ..Query::default() };
     let Reply { rows: nodes, server, .. } = connection.ask(Body::Query(query))?;
     for name in shape.node_names() {
-        ensure!(nodes.iter().any(|node| node.name == name && is_up(node)), "{name} is not up");
+        ensure!(
+            nodes
+                .iter()
+                .any(|row| row.name == name && node::is_up(&Attributes::from_packed(row.attributes.clone()))),
+            "{name} is not up"
+        );
     }
     Ok(server)
-}
-
-fn is_up(node: &Row) -> bool {
-    let attributes = Attributes::from_packed(node.attributes.clone());
-    let states = attributes.text(node::STATE).unwrap_or("state-unknown");
-    !states.split(',').any(|state| matches!(state, "down" | "state-unknown"))
 }

@@ -194,7 +194,7 @@ impl Relay {
     }
 }
 
-fn request(kind: administer::Kind) -> Body {
+pub fn request(kind: administer::Kind) -> Body {
     Body::Administer(Administer { kind: Some(kind) })
 }
 

@@ -22,3 +22,9 @@ attributes! {
     220 ENFORCED "enforced" Text, System, "How it holds jobs to each limit.";
     230 LAST_USED "last_used_time" Time, System, "When a job last ended on it.";
 }
+
+/// By the `state` in a listing.
+pub fn is_up(node: &super::Attributes) -> bool {
+    let states = node.text(STATE).unwrap_or("state-unknown");
+    !states.split(',').any(|state| matches!(state, "down" | "state-unknown"))
+}
